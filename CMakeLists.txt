@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.25)
+project(reel VERSION 0.1.0 DESCRIPTION "An eager autograd runtime for C++" LANGUAGES CXX)
+
+set(REEL_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if nvcc is found), ON or OFF")
+set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(REEL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_WERROR "Treat compiler warnings in Reel's sources as errors" OFF)
+set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+  endif()
+endif()
+
+# libreel.so looks for the CUDA back end beside itself.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
+include(cmake/library.cmake)
+include(cmake/cuda.cmake OPTIONAL)
+include(cmake/install.cmake OPTIONAL)
+
+if(REEL_EXAMPLES AND EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
+  add_subdirectory(examples)
+endif()
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING AND EXISTS ${PROJECT_SOURCE_DIR}/tests/CMakeLists.txt)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

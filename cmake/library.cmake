@@ -1,0 +1,35 @@
+# libreel.so: every layer but the CUDA back end.
+find_package(fmt 9 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+# Debian's package file for oneDNN asks for OpenCL's headers, which Reel does not need.
+find_path(REEL_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+find_library(REEL_DNNL_LIBRARY dnnl REQUIRED)
+# The OpenMP build shares Reel's threads; the default one would start a second pool.
+find_path(REEL_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
+find_library(REEL_CBLAS_LIBRARY NAMES openblaso openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+
+set(sources "")
+foreach(layer core cpu autograd ops check nn)
+  file(GLOB layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/reel/${layer}/*.cpp)
+  list(APPEND sources ${layer_sources})
+endforeach()
+
+add_library(reel SHARED ${sources})
+add_library(reel::reel ALIAS reel)
+reel_library_options(reel)
+set_target_properties(reel PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+target_compile_features(reel PUBLIC cxx_std_20)
+target_include_directories(reel PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(reel SYSTEM PRIVATE ${REEL_DNNL_INCLUDE_DIR} ${REEL_CBLAS_INCLUDE_DIR})
+target_link_libraries(reel PRIVATE
+  fmt::fmt hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS})
+
+# Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
+target_compile_definitions(reel PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -1,0 +1,277 @@
+// The descriptors that ops hand to a back end, one per kernel family.
+//
+// A call is a plain value. Its arguments have been checked, except for the values of indices; its outputs are
+// allocated and uninitialized; and it is never empty: ops answer zero-element cases themselves. Pointers are aligned
+// to their element (a complex one to its parts) and no more. Strides count elements.
+#pragma once
+#include <reel/core/formula.h>
+#include <reel/core/loop.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace reel {
+
+struct Buffer {
+  void* data;
+  DType dtype;
+};
+
+/// One element of any dtype, passed by value.
+struct alignas(16) Constant {
+  std::array<std::byte, 16> bytes;
+};
+
+/// A row-major array seen as [outer, length, inner], for kernels that work along the middle axis.
+struct Lanes {
+  int64_t outer, length, inner;
+};
+
+/// out = in, through `convert` if the dtypes differ and bit for bit if not. The two do not overlap.
+struct CopyCall {
+  Buffer out, in;
+  Loop<2> loop;   ///< Out, in. The output's smallest stride is innermost.
+  bool in_place;  ///< The output is an existing tensor: a GPU writes nothing while this thread has a bad index pending.
+};
+
+struct FillCall {
+  Buffer out;
+  Constant value;  ///< In the output's dtype.
+  Loop<1> loop;
+  bool in_place;
+};
+
+/// out = formula(inputs). Inputs are converted to `compute`, and the result from it. A predicate's output is bool.
+/// An input is either apart from the output or the very same elements.
+struct MapCall {
+  static constexpr int kMaxInputs = 3;
+
+  Formula formula;
+  DType compute;  ///< A `compute_dtype` that the formula takes.
+  bool in_place;
+  std::array<Buffer, kMaxInputs + 1> operands;     ///< The output, then the inputs. A constant has null data.
+  std::array<Constant, kMaxInputs + 1> constants;  ///< In `compute`, at the positions of the constant operands.
+  Loop<kMaxInputs + 1> loop;  ///< Ordered as in CopyCall. Constants and unused slots have stride 0.
+};
+
+/// out[i] = start + i * step, computed in int64 for integer dtypes and in float64 (with no fma) for the others.
+struct RangeCall {
+  Buffer out;
+  int64_t count;
+  Constant start, step;  ///< int64 or float64.
+};
+
+enum class Distribution : uint8_t { uniform, normal, integer };
+
+/// Fills a contiguous array from the generator of philox.h, which defines the value of every element.
+struct RandomCall {
+  Buffer out;  ///< A floating dtype, or int64 for `integer`.
+  int64_t count;
+  Distribution distribution;
+  uint64_t seed, draw;  ///< `draw` numbers the call within the seed's stream.
+  int64_t low;          ///< `integer` gives values from `low` to `low + range - 1`.
+  uint64_t range;
+};
+
+/// `max` and `min` give NaN if they meet one. `argmax` and `argmin` give the first NaN, or else the first extreme,
+/// as a position in `reduced`. None of the four takes complex numbers.
+enum class Reduction : uint8_t { sum, product, max, min, argmax, argmin };
+
+/// Sums and products are formed in `accumulation_dtype`, sums blocked or pairwise, in an order that depends on the
+/// call alone. The output is int64 for positions and for sums and products of integers; else it has the input's dtype.
+struct ReduceCall {
+  Reduction reduction;
+  Buffer out, in;
+  Loop<2> kept;     ///< Out, in. The input's smallest stride is innermost.
+  Loop<1> reduced;  ///< In. Likewise, but in row-major order for argmax and argmin.
+  int64_t divisor;  ///< Divides an inexact sum before it is rounded to the output's dtype.
+};
+
+/// Running sums, formed in `accumulation_dtype` or wider, with the same bits on every run.
+struct ScanCall {
+  void* out;
+  const void* in;
+  DType dtype;  ///< int64 or inexact.
+  Lanes lanes;
+  bool reverse;  ///< Sum from the end of the axis.
+};
+
+/// A matrix as BLAS takes it: `leading` is at least 1 and at least the extent of the contiguous axis.
+struct Matrix {
+  const void* data;
+  int64_t leading;
+  bool column_major;
+};
+
+/// out[m, n] = a[m, k] b[k, n] + bias[n] for each step of `batch`. 16-bit floats accumulate in float32.
+struct MatmulCall {
+  void* out;  ///< Contiguous and row-major.
+  Matrix a, b;
+  const void* bias;  ///< Contiguous, or null.
+  DType dtype;       ///< int64 or inexact.
+  int64_t m, n, k;
+  Loop<3> batch;  ///< Out, a, b. The strides of a and b are not negative, and are 0 where they broadcast.
+};
+
+enum class SoftmaxKind : uint8_t { softmax, log_softmax, logsumexp };
+
+/// The output of logsumexp is [outer, inner]: -inf for a lane of -inf, +inf for a lane with +inf and no NaN.
+/// For the other two kinds such lanes give NaN.
+struct SoftmaxCall {
+  SoftmaxKind kind;
+  void* out;
+  const void* in;
+  DType dtype;  ///< Floating.
+  Lanes lanes;
+};
+
+/// The gradient of the input, from the `result` of softmax or log_softmax and its `gradient`.
+struct SoftmaxGradientCall {
+  SoftmaxKind kind;
+  void* out;  ///< May be `gradient` itself.
+  const void* gradient;
+  const void* result;
+  DType dtype;
+  Lanes lanes;
+};
+
+/// The valid values of an index, and the words for an invalid one.
+struct IndexBounds {
+  const char* op;  ///< A string literal.
+  int64_t size;    ///< May be 0, which makes every index invalid.
+  int axis;
+  bool wraps;  ///< Positions count from the end when negative. Labels and ids do not.
+};
+
+/// A contiguous array of int32 or int64. The CPU throws at the first invalid entry. A GPU skips the access, and
+/// throws from this thread's next synchronizing call.
+struct Indices {
+  const void* data;
+  DType dtype;
+  IndexBounds bounds;
+};
+
+enum class LossReduction : uint8_t { none, mean, sum };
+
+/// What the two passes of cross-entropy share. An ignored row has loss 0 and gradient 0, whatever its logits hold.
+/// A kept row's loss is (1 - smoothing) * -log p[label] + smoothing * mean(-log p), the last term only if smoothing >
+/// 0.
+struct CrossEntropy {
+  const void* logits;  ///< Contiguous [rows, labels.bounds.size].
+  DType dtype;         ///< Floating.
+  int64_t rows;
+  Indices labels;
+  int64_t ignored_label;
+  double smoothing;
+  LossReduction reduction;
+  /// 2 * rows + 1 numbers of `accumulation_dtype` that the forward pass leaves for the backward pass: each row's
+  /// maximum and the log of its sum of exp(logit - maximum); then the divisor, max(kept rows, 1) for a mean and else 1.
+  void* statistics;
+};
+
+struct CrossEntropyCall {
+  CrossEntropy problem;
+  void* loss;  ///< [rows] without a reduction, else one element.
+};
+
+struct CrossEntropyGradientCall {
+  CrossEntropy problem;
+  void* out;             ///< Shaped as the logits.
+  const void* gradient;  ///< Shaped as the loss, and contiguous.
+};
+
+/// Pairs the contiguous `values`, [outer, count, inner], with elements of a strided `table`, [outer, size, inner]:
+///
+///   values[o, k, i]  with  table[o, index[k], i],  or with  table[o, index[o, k, i], i]  if `per_element`.
+struct Picks {
+  void* table;
+  void* values;
+  DType dtype;
+  Indices indices;
+  bool per_element;
+  int64_t count;
+  int64_t stride;        ///< The table's, along the indexed axis.
+  Loop<1> outer, inner;  ///< The table's, in row-major order.
+};
+
+/// Copies from the table to the values, bit for bit. A GPU writes zero for an invalid index.
+struct GatherCall {
+  Picks picks;
+};
+
+/// Adds the values, which do not overlap it, to the table; the dtype is inexact. The sum for each element of the table
+/// is formed in `accumulation_dtype` and rounded once, in an order that no run and no thread count changes.
+struct ScatterAddCall {
+  Picks picks;
+  bool fresh;     ///< The table is contiguous and uninitialized: treat it as zeros, and write all of it.
+  bool distinct;  ///< Along each lane the indices are a permutation, so every element is hit exactly once.
+  bool in_place;  ///< The table is a user's tensor: check every index before writing anything.
+};
+
+/// Checks indices that no other kernel will read, as when the result is empty.
+struct CheckIndicesCall {
+  Indices indices;
+  int64_t count;
+};
+
+/// The first pass of nonzero: counts, and leaves in `marks` whatever the second pass needs. NaN and denormals are
+/// nonzero, -0.0 is not, and a complex number is if either part is.
+struct CountNonzeroCall {
+  Buffer in;  ///< Contiguous.
+  int64_t count;
+  void* marks;  ///< `marks_bytes(count)` bytes, aligned to 64.
+
+  /// Room for a bit per element, a counter per 512 elements and a header.
+  static constexpr int64_t marks_bytes(int64_t count) { return (count / 512 + 1) * 72 + 256; }
+};
+
+/// The second pass: writes the coordinates of the nonzero elements, in row-major order.
+struct WriteNonzeroCall {
+  int64_t* out;  ///< Contiguous [found, rank], or [rank, found] if `by_axis`.
+  const void* marks;
+  int64_t count, found;
+  bool by_axis;
+  int rank;
+  std::array<int64_t, kMaxRank> sizes;  ///< The input's, outermost first.
+};
+
+/// A stable sort of each lane: ties keep their order, descending too. Every NaN is the largest value, and -0.0 ties
+/// with 0.0. The dtype is not complex.
+struct SortCall {
+  Buffer in;
+  void* values;  ///< Copies of the input's bits, or null.
+  int64_t* indices;
+  Lanes lanes;
+  bool descending;
+};
+
+/// One parameter of an optimizer step. All arrays are contiguous.
+struct UpdateTarget {
+  void* parameter;
+  const void* gradient;
+  void* first;     ///< In `accumulation_dtype`: the momentum, or Adam's mean. Null for SGD without momentum.
+  void* second;    ///< In `accumulation_dtype`: Adam's mean square.
+  int64_t* steps;  ///< Adam's count of steps so far, on the device. The kernel adds one.
+  int64_t count;
+};
+
+struct SgdSettings {
+  double lr, momentum, weight_decay;
+  bool nesterov;
+};
+
+struct AdamSettings {
+  double lr, beta1, beta2, eps, weight_decay;
+};
+
+/// Applies a rule of updates.def in one pass over memory. A GPU does nothing while this thread has a bad index pending.
+template <class Settings>
+struct UpdateCall {
+  std::span<const UpdateTarget> targets;  ///< In host memory.
+  DType dtype;                            ///< Floating: that of every parameter and gradient.
+  Settings settings;
+};
+
+}  // namespace reel

@@ -1,0 +1,49 @@
+#include <reel/core/backend.h>
+#include <reel/cpu/allocator.h>
+#include <reel/cpu/instruction_set.h>
+#include <reel/cpu/kernels.h>
+
+#include <cstring>
+
+namespace reel {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  std::string describe() const override { return "CPU with " + cpu::instruction_set(); }
+  CachingAllocator& allocator() override { return cpu::allocator(); }
+
+  void upload(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
+  void download(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
+  void synchronize() override {}
+
+  void run(const CopyCall& call) override { cpu::copy(call); }
+  void run(const FillCall& call) override { cpu::fill(call); }
+  void run(const MapCall& call) override { cpu::map(call); }
+  void run(const RangeCall& call) override { cpu::range(call); }
+  void run(const RandomCall& call) override { cpu::random(call); }
+  void run(const ReduceCall& call) override { cpu::reduce(call); }
+  void run(const ScanCall& call) override { cpu::scan(call); }
+  void run(const MatmulCall& call) override { cpu::matmul(call); }
+  void run(const SoftmaxCall& call) override { cpu::softmax(call); }
+  void run(const SoftmaxGradientCall& call) override { cpu::softmax_gradient(call); }
+  void run(const CrossEntropyCall& call) override { cpu::cross_entropy(call); }
+  void run(const CrossEntropyGradientCall& call) override { cpu::cross_entropy_gradient(call); }
+  void run(const GatherCall& call) override { cpu::gather(call); }
+  void run(const ScatterAddCall& call) override { cpu::scatter_add(call); }
+  void run(const CheckIndicesCall& call) override { cpu::check_indices(call); }
+  int64_t run(const CountNonzeroCall& call) override { return cpu::count_nonzero(call); }
+  void run(const WriteNonzeroCall& call) override { cpu::write_nonzero(call); }
+  void run(const SortCall& call) override { cpu::sort(call); }
+  void run(const UpdateCall<SgdSettings>& call) override { cpu::sgd(call); }
+  void run(const UpdateCall<AdamSettings>& call) override { cpu::adam(call); }
+};
+
+}  // namespace
+
+Backend& cpu_backend() {
+  static auto* const instance = new CpuBackend;
+  return *instance;
+}
+
+}  // namespace reel

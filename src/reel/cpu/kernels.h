@@ -1,0 +1,28 @@
+// The CPU's kernels. calls.h says what each must do.
+#pragma once
+#include <reel/core/calls.h>
+
+namespace reel::cpu {
+
+void copy(const CopyCall& call);
+void fill(const FillCall& call);
+void map(const MapCall& call);
+void range(const RangeCall& call);
+void random(const RandomCall& call);
+void reduce(const ReduceCall& call);
+void scan(const ScanCall& call);
+void matmul(const MatmulCall& call);
+void softmax(const SoftmaxCall& call);
+void softmax_gradient(const SoftmaxGradientCall& call);
+void cross_entropy(const CrossEntropyCall& call);
+void cross_entropy_gradient(const CrossEntropyGradientCall& call);
+void gather(const GatherCall& call);
+void scatter_add(const ScatterAddCall& call);
+void check_indices(const CheckIndicesCall& call);
+int64_t count_nonzero(const CountNonzeroCall& call);
+void write_nonzero(const WriteNonzeroCall& call);
+void sort(const SortCall& call);
+void sgd(const UpdateCall<SgdSettings>& call);
+void adam(const UpdateCall<AdamSettings>& call);
+
+}  // namespace reel::cpu
