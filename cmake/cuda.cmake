@@ -1,0 +1,40 @@
+# libreel_cuda.so: the CUDA back end, which libreel.so loads on first use.
+file(GLOB REEL_CUDA_SOURCES CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/reel/cuda/*.cu)
+
+if(NOT REEL_CUDA)
+  return()
+endif()
+if(REEL_CUDA STREQUAL "AUTO")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(NOT CMAKE_CUDA_COMPILER)
+    message(STATUS "Reel: no CUDA compiler was found, so the CUDA back end is left out")
+    return()
+  endif()
+endif()
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 90) # Machine code for Hopper, and PTX for later cards.
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+# CMake before 3.25.2 does not know that nvcc has C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+
+add_library(reel_cuda MODULE ${REEL_CUDA_SOURCES})
+reel_library_options(reel_cuda)
+set_target_properties(reel_cuda PROPERTIES
+  CUDA_STANDARD 20
+  CUDA_RUNTIME_LIBRARY Static
+  CUDA_VISIBILITY_PRESET hidden
+  INSTALL_RPATH $ORIGIN
+  INSTALL_RPATH_USE_LINK_PATH ON)
+target_link_libraries(reel_cuda PRIVATE reel CUDA::cublas)
+# A program may have a CUDA runtime of its own, whose symbols must not mix with this one's.
+target_link_options(reel_cuda PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_options(reel_cuda PRIVATE
+  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;-Xcompiler=-Wall,-Wextra>")
+# As on the CPU, only an explicit fma fuses. Random numbers then have the same bits on both devices, and a formula
+# rounds the same way in every kernel that evaluates it.
+target_compile_options(reel_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)

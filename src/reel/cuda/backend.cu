@@ -1,0 +1,77 @@
+#include <reel/core/backend.h>
+#include <reel/cuda/kernels.h>
+
+#include <functional>
+
+namespace reel::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+  template <class Function, class... Arguments>
+  auto dispatch(Function function, const Arguments&... arguments) {
+    const CurrentDevice current(index_);
+    return std::invoke(function, context_, arguments...);
+  }
+
+ public:
+  explicit CudaBackend(int index) : index_(index), context_(index) {}
+
+  std::string describe() const override { return context_.describe(); }
+  CachingAllocator& allocator() override { return context_.allocator(); }
+
+  void upload(void* to, const void* from, int64_t bytes) override { dispatch(&Context::upload, to, from, bytes); }
+  void download(void* to, const void* from, int64_t bytes) override { dispatch(&Context::download, to, from, bytes); }
+  void synchronize() override { dispatch(&Context::synchronize); }
+
+  void run(const CopyCall& call) override { dispatch(copy, call); }
+  void run(const FillCall& call) override { dispatch(fill, call); }
+  void run(const MapCall& call) override { dispatch(map, call); }
+  void run(const RangeCall& call) override { dispatch(range, call); }
+  void run(const RandomCall& call) override { dispatch(random, call); }
+  void run(const ReduceCall& call) override { dispatch(reduce, call); }
+  void run(const ScanCall& call) override { dispatch(scan, call); }
+  void run(const MatmulCall& call) override { dispatch(matmul, call); }
+  void run(const SoftmaxCall& call) override { dispatch(softmax, call); }
+  void run(const SoftmaxGradientCall& call) override { dispatch(softmax_gradient, call); }
+  void run(const CrossEntropyCall& call) override { dispatch(cross_entropy, call); }
+  void run(const CrossEntropyGradientCall& call) override { dispatch(cross_entropy_gradient, call); }
+  void run(const GatherCall& call) override { dispatch(gather, call); }
+  void run(const ScatterAddCall& call) override { dispatch(scatter_add, call); }
+  void run(const CheckIndicesCall& call) override { dispatch(check_indices, call); }
+  int64_t run(const CountNonzeroCall& call) override { return dispatch(count_nonzero, call); }
+  void run(const WriteNonzeroCall& call) override { dispatch(write_nonzero, call); }
+  void run(const SortCall& call) override { dispatch(sort, call); }
+  void run(const UpdateCall<SgdSettings>& call) override { dispatch(sgd, call); }
+  void run(const UpdateCall<AdamSettings>& call) override { dispatch(adam, call); }
+
+ private:
+  int index_;
+  Context context_;
+};
+
+std::string explain(cudaError_t status) {
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (driver == 0) return "no NVIDIA driver is installed";
+  if (status == cudaErrorInsufficientDriver) {
+    return "the NVIDIA driver supports CUDA " + std::to_string(driver / 1000) + ", and Reel was built with CUDA " +
+           std::to_string(CUDART_VERSION / 1000);
+  }
+  return status == cudaSuccess || status == cudaErrorNoDevice ? "the driver finds no GPU" : cudaGetErrorString(status);
+}
+
+}  // namespace
+}  // namespace reel::cuda
+
+int reel_cuda_device_count(std::string* why_none) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) return count;
+  if (why_none != nullptr) *why_none = reel::cuda::explain(status);
+  return 0;
+}
+
+reel::Backend* reel_cuda_open(int index) {
+  const reel::cuda::CurrentDevice current(index);
+  return new reel::cuda::CudaBackend(index);
+}

@@ -1,0 +1,29 @@
+// The GPU's kernels. calls.h says what each must do. Each queues its work on the stream of `context`.
+#pragma once
+#include <reel/core/calls.h>
+#include <reel/cuda/context.h>
+
+namespace reel::cuda {
+
+void copy(Context& context, const CopyCall& call);
+void fill(Context& context, const FillCall& call);
+void map(Context& context, const MapCall& call);
+void range(Context& context, const RangeCall& call);
+void random(Context& context, const RandomCall& call);
+void reduce(Context& context, const ReduceCall& call);
+void scan(Context& context, const ScanCall& call);
+void matmul(Context& context, const MatmulCall& call);
+void softmax(Context& context, const SoftmaxCall& call);
+void softmax_gradient(Context& context, const SoftmaxGradientCall& call);
+void cross_entropy(Context& context, const CrossEntropyCall& call);
+void cross_entropy_gradient(Context& context, const CrossEntropyGradientCall& call);
+void gather(Context& context, const GatherCall& call);
+void scatter_add(Context& context, const ScatterAddCall& call);
+void check_indices(Context& context, const CheckIndicesCall& call);
+int64_t count_nonzero(Context& context, const CountNonzeroCall& call);
+void write_nonzero(Context& context, const WriteNonzeroCall& call);
+void sort(Context& context, const SortCall& call);
+void sgd(Context& context, const UpdateCall<SgdSettings>& call);
+void adam(Context& context, const UpdateCall<AdamSettings>& call);
+
+}  // namespace reel::cuda
