@@ -1,0 +1,174 @@
+#include <reel/core/backend.h>
+#include <reel/cpu/kernels.h>
+#include <reel/cpu/parallel.h>
+#include <reel/cpu/row_walk.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/row_walk.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+template <class Index>
+bool resolve_as(const Index* HWY_RESTRICT indices, int64_t count, const IndexBounds& bounds, int64_t stride,
+                int64_t* HWY_RESTRICT offsets) {
+  // Unsigned, so that the arithmetic on an invalid index wraps.
+  const uint64_t last = bounds.size - 1;
+  const uint64_t wrap = bounds.wraps ? bounds.size : 0;
+  uint64_t signs = 0;
+  for (int64_t k = 0; k < count; ++k) {
+    const int64_t index = indices[k];
+    const uint64_t position = index + (index < 0 ? wrap : 0);
+    signs |= position | (last - position);
+    offsets[k] = static_cast<int64_t>(position * stride);
+  }
+  return static_cast<int64_t>(signs) >= 0;
+}
+
+bool resolve(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets) {
+  return indices.dtype == int64
+             ? resolve_as(static_cast<const int64_t*>(indices.data) + first, count, indices.bounds, stride, offsets)
+             : resolve_as(static_cast<const int32_t*>(indices.data) + first, count, indices.bounds, stride, offsets);
+}
+
+// offsets[j] += start + j * step.
+void add_ramp(int64_t* offsets, int64_t count, int64_t start, int64_t step) {
+  for (int64_t j = 0; j < count; ++j, start += step) offsets[j] += start;
+}
+
+}  // namespace
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+namespace {
+
+HWY_EXPORT(resolve);
+HWY_EXPORT(add_ramp);
+
+// Indices that are worth a thread's while to check.
+constexpr int64_t kCheckGrain = int64_t{1} << 15;
+// Shorter ramps cost less in line than through a call to vector code.
+constexpr int64_t kShortRamp = 8;
+
+// Searching from the start makes the report the same whichever thread met whichever index. There must be one.
+[[noreturn, gnu::cold, gnu::noinline]] void throw_first_bad_index(const Indices& indices) {
+  const IndexBounds& bounds = indices.bounds;
+  for (int64_t k = 0;; ++k) {
+    const int64_t index = indices.dtype == int64 ? static_cast<const int64_t*>(indices.data)[k]
+                                                 : static_cast<const int32_t*>(indices.data)[k];
+    if (index >= bounds.size || index < (bounds.wraps ? -bounds.size : 0)) throw_bad_index(bounds, index, k);
+  }
+}
+
+void ramp(int64_t* offsets, int64_t count, int64_t start, int64_t step) {
+  if (count >= kShortRamp) return HWY_DYNAMIC_DISPATCH(add_ramp)(offsets, count, start, step);
+  for (int64_t j = 0; j < count; ++j) offsets[j] += start + j * step;
+}
+
+}  // namespace
+
+void resolve_indices(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets) {
+  if (!HWY_DYNAMIC_DISPATCH(resolve)(indices, first, count, stride, offsets)) throw_first_bad_index(indices);
+}
+
+void check_indices(const CheckIndicesCall& call) {
+  parallel_for(call.count, kCheckGrain, [&](int64_t begin, int64_t end) {
+    alignas(64) std::array<int64_t, kBatchRows> unused;
+    for (; begin < end; begin += kBatchRows) {
+      resolve_indices(call.indices, begin, std::min(kBatchRows, end - begin), 0, unused.data());
+    }
+  });
+}
+
+RowBatch RowWalk::next(int64_t begin, int64_t end) {
+  const int64_t stride = picks_.stride * unit_;
+  int64_t count = std::min(kBatchRows, end - begin);
+  int64_t* const offsets = offsets_.data();
+  if (picks_.per_element) {
+    resolve_indices(picks_.indices, begin, count, stride, offsets);
+    shape_.per_pick == 1 ? add_lane_offsets(begin, count) : add_inner_offsets(begin, count);
+    return {begin, count, 0, offsets};
+  }
+  if (shape_.per_lane <= kBatchRows && picks_.outer.count > 1) return next_of_pattern(begin, end);
+
+  const int64_t lane = begin / shape_.per_lane;
+  const int64_t row = begin - lane * shape_.per_lane;
+  count = std::min(count, shape_.per_lane - row);
+  list_shared(row, count);
+  return {begin, count, picks_.outer.offsets(lane)[0] * unit_, offsets};
+}
+
+// Short lanes that share their indices differ only in their base: the offsets of several are listed once.
+RowBatch RowWalk::next_of_pattern(int64_t begin, int64_t end) {
+  const Loop<1>& outer = picks_.outer;
+  const int64_t per_lane = shape_.per_lane;
+  if (pattern_rows_ == 0) {
+    pattern_rows_ = std::min(kBatchRows / per_lane, outer.sizes[0]) * per_lane;
+    list_shared(0, per_lane);
+    const int64_t step = outer.strides[0][0] * unit_;
+    for (int64_t j = per_lane; j < pattern_rows_; ++j) offsets_[j] = offsets_[j - per_lane] + step;
+  }
+  const int64_t lane = begin / per_lane;
+  const int64_t row = begin - lane * per_lane;
+  const int64_t evenly_spaced = (outer.sizes[0] - lane % outer.sizes[0]) * per_lane;
+  const int64_t count = std::min(std::min(pattern_rows_, evenly_spaced) - row, end - begin);
+  return {begin, count, outer.offsets(lane)[0] * unit_, offsets_.data() + row};
+}
+
+// Lists rows of lane 0, for indices that all lanes share.
+void RowWalk::list_shared(int64_t begin, int64_t count) {
+  const int64_t stride = picks_.stride * unit_;
+  const int64_t per_pick = shape_.per_pick;
+  if (per_pick == 1) return resolve_indices(picks_.indices, begin, count, stride, offsets_.data());
+
+  // Each pick's offset is spread over its rows, from the back, which overwrites none that is still needed.
+  const int64_t first = begin / per_pick;
+  const int64_t last = (begin + count - 1) / per_pick;
+  resolve_indices(picks_.indices, first, last - first + 1, stride, offsets_.data());
+  for (int64_t k = last, end = count; k >= first; --k) {
+    const int64_t start = std::max<int64_t>(k * per_pick - begin, 0);
+    std::fill_n(offsets_.data() + start, end - start, int64_t{offsets_[k - first]});
+    end = start;
+  }
+  add_inner_offsets(begin, count);
+}
+
+// For picks of one row each.
+void RowWalk::add_lane_offsets(int64_t begin, int64_t count) {
+  if (picks_.outer.count == 1) return;
+  int64_t lane = begin / picks_.count;
+  int64_t left = picks_.count - (begin - lane * picks_.count);
+  for (int64_t done = 0; done < count; done += left, left = picks_.count, ++lane) {
+    ramp(offsets_.data() + done, std::min(left, count - done), picks_.outer.offsets(lane)[0] * unit_, 0);
+  }
+}
+
+// For picks of several rows: adds the offsets of both the lane and the place within the pick.
+void RowWalk::add_inner_offsets(int64_t begin, int64_t count) {
+  const Loop<1>& inner = picks_.inner;
+  const int axis = shape_.first_axis;
+  const int64_t step = inner.strides[axis][0] * unit_;
+  int64_t lane = begin / shape_.per_lane;
+  int64_t in_lane = begin - lane * shape_.per_lane;
+  int64_t in_pick = in_lane % shape_.per_pick;
+  int64_t left = inner.sizes[axis] - in_pick % inner.sizes[axis];
+  for (int64_t done = 0; done < count; done += left, left = inner.sizes[axis]) {
+    const int64_t start = picks_.outer.offsets(lane)[0] + inner.offsets(in_pick, axis)[0];
+    ramp(offsets_.data() + done, std::min(left, count - done), start * unit_, step);
+    in_pick += left;
+    in_lane += left;
+    if (in_pick == shape_.per_pick) in_pick = 0;
+    if (in_lane == shape_.per_lane) {
+      in_lane = 0;
+      ++lane;
+    }
+  }
+}
+
+}  // namespace reel::cpu
+#endif

@@ -1,0 +1,203 @@
+// Threads own disjoint parts of the table, and each adds its rows in the order of the values. So there are no atomics,
+// and every sum is formed in the same order for any thread count.
+#include <reel/core/element.h>
+#include <reel/cpu/allocator.h>
+#include <reel/cpu/kernels.h>
+#include <reel/cpu/parallel.h>
+#include <reel/cpu/row_walk.h>
+#include <reel/cpu/scatter_rows.h>
+
+#include <bit>
+#include <cstring>
+
+namespace reel::cpu {
+namespace {
+
+// A fresh table is zeroed this much at a time, so that the additions find it in L1.
+constexpr int64_t kZeroBytes = 16 << 10;
+// Zeroing this many bytes costs about as much as adding one short row.
+constexpr int64_t kZeroBytesPerRow = 64;
+// Threads that share a lane must each read all of its indices. That pays for rows this long, or a table past L2.
+constexpr int64_t kSharedLaneRowBytes = 64;
+constexpr int64_t kSharedLaneTableBytes = 2 << 20;
+// A 16-bit table is widened whole if it has at most this many elements per value; else only the rows that are hit.
+constexpr int64_t kWidenWholeRatio = 4;
+
+int64_t table_elements(const Picks& picks) { return picks.outer.count * picks.indices.bounds.size * picks.inner.count; }
+
+// The axes of the table, innermost first, as `visit(size, stride)`.
+template <class Visit>
+void for_each_table_axis(const Picks& picks, const Visit& visit) {
+  for (int axis = 0; axis < picks.inner.rank; ++axis) visit(picks.inner.sizes[axis], picks.inner.strides[axis][0]);
+  visit(picks.indices.bounds.size, picks.stride);
+  for (int axis = 0; axis < picks.outer.rank; ++axis) visit(picks.outer.sizes[axis], picks.outer.strides[axis][0]);
+}
+
+class Scatter {
+ public:
+  // The table holds `table_dtype`. With `zero` it is contiguous, and is zeroed first.
+  Scatter(const Picks& picks, DType table_dtype, RowKernel kernel, bool zero)
+      : picks_(picks), shape_(picks), element_(size_of(table_dtype)), kernel_(kernel), zero_(zero) {}
+
+  void run() const {
+    const int64_t row_bytes = shape_.width * element_;
+    const int64_t table_bytes = table_elements(picks_) * element_;
+    const int64_t zeroing = zero_ ? table_bytes / (row_bytes + kZeroBytesPerRow) : 0;
+    const int parts = parts_for(shape_.total + zeroing, rows_per_thread(row_bytes));
+    const int64_t lanes = picks_.outer.count;
+    const bool lanes_share_evenly = lanes % parts == 0 || lanes >= 4 * parts;
+    if (!lanes_share_evenly && (row_bytes >= kSharedLaneRowBytes || table_bytes >= kSharedLaneTableBytes)) {
+      return for_each_part(parts, [&](int part) { run_region(parts, part); });
+    }
+    const auto used = static_cast<int>(std::min<int64_t>(parts, lanes));
+    for_each_part(used, [&](int part) { run_lanes(part_start(lanes, used, part), part_start(lanes, used, part + 1)); });
+  }
+
+ private:
+  uint8_t* table() const { return static_cast<uint8_t*>(picks_.table); }
+
+  void apply(const RowBatch& batch, const int64_t* offsets, const uint16_t* sources, int64_t count) const {
+    const auto* const values = static_cast<const uint8_t*>(picks_.values);
+    kernel_({table() + batch.base, offsets, values + batch.first * shape_.width * size_of(picks_.dtype), sources, count,
+             shape_.width * size_of(picks_.dtype)});
+  }
+
+  void run_lanes(int64_t begin, int64_t end) const {
+    const int64_t lane_bytes = picks_.indices.bounds.size * picks_.inner.count * element_;
+    const int64_t step = zero_ ? kZeroBytes / (lane_bytes + 1) + 1 : end - begin;
+    RowWalk walk(picks_, shape_, element_);
+    for (int64_t lane = begin; lane < end; lane += step) {
+      const int64_t lanes = std::min(step, end - lane);
+      if (zero_) std::memset(table() + lane * lane_bytes, 0, lanes * lane_bytes);
+      walk.for_each_batch(lane * shape_.per_lane, (lane + lanes) * shape_.per_lane,
+                          [&](const RowBatch& batch) { apply(batch, batch.offsets, kAllRows.data(), batch.count); });
+    }
+  }
+
+  // Takes, of all the rows, those that start in one part of the table's memory.
+  void run_region(int parts, int part) const {
+    int64_t lowest = 0;
+    int64_t span = 1;
+    for_each_table_axis(picks_, [&](int64_t size, int64_t stride) {
+      lowest += std::min<int64_t>((size - 1) * stride, 0);
+      span += (size - 1) * std::abs(stride);
+    });
+    const int64_t rows = (span + shape_.width - 1) / shape_.width;
+    const auto cut = [&](int at) { return (lowest + part_start(rows, parts, at) * shape_.width) * element_; };
+    const int64_t start = cut(part);
+    const uint64_t bytes = cut(part + 1) - start;
+    if (zero_) std::memset(table() + start, 0, bytes);
+
+    std::array<int64_t, kBatchRows> offsets;
+    std::array<uint16_t, kBatchRows> sources;
+    RowWalk(picks_, shape_, element_).for_each_batch(0, shape_.total, [&](const RowBatch& batch) {
+      int64_t kept = 0;
+      for (int64_t j = 0, count = batch.count, shift = batch.base - start; j < count; ++j) {
+        const int64_t offset = batch.offsets[j];
+        offsets[kept] = offset;
+        sources[kept] = static_cast<uint16_t>(j);
+        kept += static_cast<uint64_t>(offset + shift) < bytes ? 1 : 0;
+      }
+      apply(batch, offsets.data(), sources.data(), kept);
+    });
+  }
+
+  const Picks& picks_;
+  RowShape shape_;
+  int64_t element_;
+  RowKernel kernel_;
+  bool zero_;
+};
+
+// The same picks, on a contiguous table at `data`.
+Picks on_contiguous_table(const Picks& picks, void* data) {
+  Picks result = picks;
+  result.table = data;
+  result.stride = picks.inner.count;
+  result.inner = result.outer = {};
+  result.inner.add_outer(picks.inner.count, {1});
+  result.outer.add_outer(picks.outer.count, {picks.indices.bounds.size * picks.inner.count});
+  return result;
+}
+
+// Adds 16-bit values in a float32 copy of the whole table.
+void add_in_wide_table(const Picks& picks, bool fresh) {
+  const Scratch<float> sums(allocator(), table_elements(picks));
+  const Buffer wide{sums.data(), float32};
+  const Buffer narrow{picks.table, picks.dtype};
+  Loop<2> widen;
+  Loop<2> round;
+  for_each_table_axis(picks, [&](int64_t size, int64_t stride) {
+    widen.add_outer(size, {widen.count, stride});
+    round.add_outer(size, {stride, round.count});
+  });
+  if (!fresh) copy({wide, narrow, widen, false});
+  Scatter(on_contiguous_table(picks, sums.data()), float32, add_kernel(picks.dtype), fresh).run();
+  copy({narrow, wide, round, false});
+}
+
+// Adds 16-bit values in a float32 copy of the rows that they hit, at a cost that does not depend on the table's size.
+void add_in_wide_rows(const Picks& picks) {
+  const RowShape shape(picks);
+  const Scratch<int64_t> slot_of_row(allocator(), shape.total);
+  const Scratch<int64_t> offset_of_slot(allocator(), shape.total);
+  int64_t slots = 0;
+  {
+    // Open addressing, at most half full.
+    const int bits = std::bit_width(static_cast<uint64_t>(shape.total)) + 1;
+    const int64_t capacity = int64_t{1} << bits;
+    const Scratch<int64_t> map(allocator(), capacity);
+    std::fill_n(map.data(), capacity, -1);
+    RowWalk(picks, shape, 1).for_each_batch(0, shape.total, [&](const RowBatch& batch) {
+      for (int64_t j = 0; j < batch.count; ++j) {
+        const int64_t offset = batch.base + batch.offsets[j];
+        uint64_t at = static_cast<uint64_t>(offset) * 0x9E3779B97F4A7C15U >> (64 - bits);
+        while (map.data()[at] >= 0 && offset_of_slot.data()[map.data()[at]] != offset) at = (at + 1) & (capacity - 1);
+        if (map.data()[at] < 0) {
+          offset_of_slot.data()[slots] = offset;
+          map.data()[at] = slots++;
+        }
+        slot_of_row.data()[batch.first + j] = map.data()[at];
+      }
+    });
+  }
+
+  const Scratch<float> sums(allocator(), slots * shape.width);
+  Picks compact{sums.data(), picks.values, picks.dtype, {slot_of_row.data(), int64, {"", slots, 0, false}},
+                false,       shape.total,  shape.width, {},
+                {}};
+  compact.inner.add_outer(shape.width, {1});
+  const auto convert_all = [&](bool widen) {
+    parallel_for(slots, rows_per_thread(shape.width * size_of(float32)), [&](int64_t begin, int64_t end) {
+      convert_rows({picks.table, picks.dtype}, offset_of_slot.data() + begin, end - begin, shape.width,
+                   sums.data() + begin * shape.width, widen);
+    });
+  };
+  convert_all(true);
+  Scatter(compact, float32, add_kernel(picks.dtype), false).run();
+  convert_all(false);
+}
+
+}  // namespace
+
+void scatter_add(const ScatterAddCall& call) {
+  const Picks& picks = call.picks;
+  const int64_t values = picks.outer.count * picks.count * picks.inner.count;
+  if (call.in_place || picks.indices.bounds.size == 0) {
+    check_indices({picks.indices, picks.per_element ? values : picks.count});
+  }
+  if (call.fresh && call.distinct) return Scatter(picks, picks.dtype, assign_kernel(), false).run();
+  if (accumulation_dtype(picks.dtype) == picks.dtype) {
+    return Scatter(picks, picks.dtype, add_kernel(picks.dtype), call.fresh).run();
+  }
+  const int64_t elements = table_elements(picks);
+  if (elements <= kWidenWholeRatio * values) return add_in_wide_table(picks, call.fresh);
+  if (call.fresh) {
+    FillCall zero{{picks.table, picks.dtype}, {}, {}, false};
+    zero.loop.add_outer(elements, {1});
+    fill(zero);
+  }
+  add_in_wide_rows(picks);
+}
+
+}  // namespace reel::cpu

@@ -1,0 +1,37 @@
+// The inner loops of scatters: each combines a batch of rows with a table, in order.
+#pragma once
+#include <reel/cpu/row_walk.h>
+
+#include <numeric>
+
+namespace reel::cpu {
+
+/// Row `sources[j]` of the values goes to `table + offsets[j]`, for j below `count`.
+struct RowUpdates {
+  uint8_t* table;
+  const int64_t* offsets;
+  const uint8_t* values;
+  const uint16_t* sources;
+  int64_t count;
+  int64_t bytes;  ///< In a row of the values.
+};
+
+/// The `sources` of a batch from which no row was dropped.
+inline constexpr std::array<uint16_t, kBatchRows> kAllRows = [] {
+  std::array<uint16_t, kBatchRows> rows{};
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}();
+
+using RowKernel = void (*)(const RowUpdates& updates);
+
+/// Overwrites rows of any dtype.
+RowKernel assign_kernel();
+
+/// Adds rows of an inexact `dtype` to a table of its `accumulation_dtype`.
+RowKernel add_kernel(DType dtype);
+
+/// Converts the rows of a 16-bit table that start at the elements `offsets` to packed rows of floats, or back.
+void convert_rows(Buffer table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen);
+
+}  // namespace reel::cpu
