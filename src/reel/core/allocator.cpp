@@ -130,7 +130,6 @@ void CachingAllocator::trim() {
 }
 
 void CachingAllocator::set_cache_limit(int64_t bytes) {
-  if (bytes < 0) fail<ValueError>("set_cache_limit", "the limit {} is negative", bytes);
   const std::lock_guard lock(mutex_);
   cache_limit_ = bytes;
   evict_down_to(bytes);

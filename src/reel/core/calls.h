@@ -6,6 +6,7 @@
 #pragma once
 #include <reel/core/formula.h>
 #include <reel/core/loop.h>
+#include <reel/core/loss_reduction.h>
 
 #include <array>
 #include <cstddef>
@@ -152,8 +153,6 @@ struct Indices {
   DType dtype;
   IndexBounds bounds;
 };
-
-enum class LossReduction : uint8_t { none, mean, sum };
 
 /// What the two passes of cross-entropy share. An ignored row has loss 0 and gradient 0, whatever its logits hold.
 /// A kept row's loss is (1 - smoothing) * -log p[label] + smoothing * mean(-log p), the last term only if smoothing >

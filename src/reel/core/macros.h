@@ -10,3 +10,6 @@
 #else
 #define REEL_PORTABLE [[gnu::always_inline]] inline
 #endif
+
+/// Thread-local state that is one instruction away, even inside a shared library.
+#define REEL_THREAD_LOCAL constinit thread_local __attribute__((tls_model("initial-exec")))

@@ -1,0 +1,22 @@
+#include <reel/core/fail.h>
+#include <reel/core/size.h>
+
+#include <ostream>
+
+namespace reel {
+
+void Shape::throw_too_many_axes() { fail<ValueError>("shape", "a tensor can have at most {} axes", kMaxRank); }
+
+std::string to_string(const Shape& shape) {
+  std::string text = "[";
+  for (const int64_t size : shape) {
+    if (text.size() > 1) text += ", ";
+    text += sizes::is_symbol(size) && sizes::Solver::is_active() ? sizes::Solver::current().name(size)
+                                                                 : std::to_string(size);
+  }
+  return text + "]";
+}
+
+std::ostream& operator<<(std::ostream& stream, const Shape& shape) { return stream << to_string(shape); }
+
+}  // namespace reel

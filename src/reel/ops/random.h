@@ -1,0 +1,29 @@
+// Random tensors. A seed gives the same bits on every device, instruction set and thread count.
+#pragma once
+#include <reel/core/tensor.h>
+
+namespace REEL_PUBLIC reel {
+
+/// Starts a stream of draws for the calling thread, which no other thread disturbs. Threads that never call this
+/// share a second stream, which restarts from the latest seed. Until the first call the seed is 0.
+void manual_seed(uint64_t seed);
+
+/// Uniform in [0, 1). Each part of a complex number is.
+Tensor rand(const Shape& shape, DType dtype = float32, Device device = {});
+/// Normal, with mean 0 and variance 1. The parts of a complex number have half of that each.
+Tensor randn(const Shape& shape, DType dtype = float32, Device device = {});
+/// Uniform integers in [low, high).
+Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype = int64, Device device = {});
+/// 0 to count - 1 in random order, as int64.
+Tensor randperm(int64_t count, Device device = {});
+
+Tensor rand_like(const Tensor& x);
+Tensor randn_like(const Tensor& x);
+
+inline Tensor rand(const Shape& shape, Device device) { return rand(shape, float32, device); }
+inline Tensor randn(const Shape& shape, Device device) { return randn(shape, float32, device); }
+inline Tensor randint(int64_t low, int64_t high, const Shape& shape, Device device) {
+  return randint(low, high, shape, int64, device);
+}
+
+}  // namespace reel

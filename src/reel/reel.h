@@ -1,0 +1,21 @@
+// All of Reel, in namespace reel. For fmt add <reel/fmt.h>; for Catch2's matchers, <reel/check/catch2.h>.
+#pragma once
+#include <reel/autograd/grad_mode.h>
+#include <reel/core/memory.h>
+#include <reel/core/tensor.h>
+#include <reel/nn/optim.h>
+#include <reel/ops/arithmetic.h>
+#include <reel/ops/comparison.h>
+#include <reel/ops/creation.h>
+#include <reel/ops/gather.h>
+#include <reel/ops/gradients.h>
+#include <reel/ops/host.h>
+#include <reel/ops/join.h>
+#include <reel/ops/matmul.h>
+#include <reel/ops/nonzero.h>
+#include <reel/ops/random.h>
+#include <reel/ops/reduction.h>
+#include <reel/ops/softmax.h>
+#include <reel/ops/sort.h>
+#include <reel/ops/unary.h>
+#include <reel/ops/view.h>
