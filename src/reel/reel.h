@@ -1,6 +1,7 @@
 // All of Reel, in namespace reel. For fmt add <reel/fmt.h>; for Catch2's matchers, <reel/check/catch2.h>.
 #pragma once
 #include <reel/autograd/grad_mode.h>
+#include <reel/check/gradcheck.h>
 #include <reel/core/memory.h>
 #include <reel/core/tensor.h>
 #include <reel/nn/optim.h>

@@ -1,0 +1,29 @@
+# One executable holds every test. CTest runs it once for each way that the kernels can run.
+find_package(Catch2 REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp ops/table/*.cpp)
+add_executable(reel_tests ${sources})
+reel_compile_options(reel_tests)
+target_include_directories(reel_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt Threads::Threads)
+# The time goes into libreel, and the optimizer is slow on Catch2's macros.
+target_compile_options(reel_tests PRIVATE -O0)
+# bin/ and lib/ can be copied to a machine with a GPU.
+set_target_properties(reel_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON COMPILE_WARNING_AS_ERROR ${REEL_WERROR})
+
+# Only the executable knows which instruction sets this machine has, so CTest asks it.
+file(GENERATE OUTPUT instruction_sets.cmake INPUT instruction_sets.cmake.in)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/instruction_sets.cmake)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/simulator/CMakeLists.txt)
+  add_subdirectory(simulator)
+endif()
+if(TARGET reel_cuda_simulator)
+  add_test(NAME cuda.simulated COMMAND reel_tests)
+  set_tests_properties(cuda.simulated PROPERTIES
+    ENVIRONMENT "REEL_TEST_DEVICE=cuda;REEL_CUDA_LIBRARY=$<TARGET_FILE:reel_cuda_simulator>")
+endif()
+
+add_test(NAME cuda.gpu COMMAND reel_tests --skip-without-device)
+set_tests_properties(cuda.gpu PROPERTIES ENVIRONMENT "REEL_TEST_DEVICE=cuda" SKIP_RETURN_CODE 77)

@@ -1,0 +1,52 @@
+#include <support/test.h>
+
+#include <cstdlib>
+
+namespace reel::test {
+namespace {
+
+bool holds_pieces(std::string_view text, std::string_view pattern) {
+  const size_t star = pattern.find('*');
+  const std::string_view piece = pattern.substr(0, star);
+  const size_t at = text.find(piece);
+  if (at == std::string_view::npos) return false;
+  return star == std::string_view::npos || holds_pieces(text.substr(at + piece.size()), pattern.substr(star + 1));
+}
+
+std::string_view environment(const char* name) {
+  const char* const value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+Device test_device() {
+  static const std::string_view name = environment("REEL_TEST_DEVICE");
+  static const Device device = name.empty() ? Device::cpu() : Device::parse(name);
+  return device;
+}
+
+bool is_simulated() {
+  return test_device().is_cuda() && environment("REEL_CUDA_LIBRARY").find("simulator") != std::string_view::npos;
+}
+
+Tensor on_device(const Tensor& x) { return x.to(test_device()); }
+Tensor on_device(const Tensor& x, DType dtype) { return x.to(dtype).to(test_device()); }
+
+IsClose IsEqual(const Tensor& expected) { return IsClose(expected, {.relative = 0, .absolute = 0, .equal_nan = true}); }
+
+CheckResult check_error(bool (*is_expected)(const Error&), std::string_view pattern,
+                        const std::function<void()>& action) {
+  try {
+    action();
+    synchronize();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    if (!is_expected(error)) return {"an error of another type was thrown: " + message};
+    if (!holds_pieces(message, pattern)) return {"'" + message + "' does not match '" + std::string(pattern) + "'"};
+    return {};
+  }
+  return {"nothing was thrown; expected '" + std::string(pattern) + "'"};
+}
+
+}  // namespace reel::test
