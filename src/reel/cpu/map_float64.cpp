@@ -1,0 +1,21 @@
+// Every formula in float64. Each compute type has a file of its own, so that they compile side by side.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/map_float64.cpp"
+#include <hwy/foreach_target.h>  // Before any other header of Highway's.
+#include <reel/cpu/map_kernel-inl.h>
+
+namespace reel::cpu::HWY_NAMESPACE {
+
+const MapKernels& float64_kernels() { return kMapKernels<double, float64>; }
+
+}  // namespace reel::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace reel::cpu {
+
+HWY_EXPORT(float64_kernels);
+
+const MapKernels& float64_map_kernels() { return HWY_DYNAMIC_DISPATCH(float64_kernels)(); }
+
+}  // namespace reel::cpu
+#endif
