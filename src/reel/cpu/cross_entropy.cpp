@@ -1,0 +1,151 @@
+// Cross-entropy and its gradient, each in one trip through memory.
+#include <reel/core/backend.h>
+#include <reel/cpu/allocator.h>
+#include <reel/cpu/floating.h>
+#include <reel/cpu/kernels.h>
+#include <reel/cpu/panel.h>
+#include <reel/cpu/parallel.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/cross_entropy.cpp"
+#include <hwy/foreach_target.h>  // Before any other header of Highway's.
+#include <reel/cpu/lanes-inl.h>
+#include <reel/cpu/transcendental-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kIgnored = -1;
+
+// The row's class, or `kIgnored`.
+HWY_INLINE int64_t label_of(const CrossEntropy& problem, int64_t row) {
+  const Indices& labels = problem.labels;
+  const int64_t label = labels.dtype == int64 ? static_cast<const int64_t*>(labels.data)[row]
+                                              : static_cast<const int32_t*>(labels.data)[row];
+  if (label == problem.ignored_label) return kIgnored;
+  if (label < 0 || label >= labels.bounds.size) throw_bad_index(labels.bounds, label, row);
+  return label;
+}
+
+template <class S, class T = Wide<S>, class V = Vector<T>>
+HWY_NOINLINE int64_t forward(const CrossEntropy& problem, T* losses, int64_t begin, int64_t end) {
+  const RowWalk<T> walk{problem.labels.bounds.size};
+  const auto smoothing = static_cast<T>(problem.smoothing);
+  T* const statistics = static_cast<T*>(problem.statistics);
+  int64_t kept = 0;
+  for (int64_t row = begin; row < end; ++row) {
+    const int64_t label = label_of(problem, row);
+    if (label == kIgnored) {
+      losses[row] = statistics[2 * row] = statistics[2 * row + 1] = 0;
+      continue;
+    }
+    const S* const logits = static_cast<const S*>(problem.logits) + row * walk.length;
+    const V maximum = maxima(walk, logits)[0];
+    const V log_total = log(sums(walk, [&](int64_t /*slot*/, int64_t i, auto count)
+                                           REEL_VECTOR_LAMBDA { return exp(load(logits + i, count) - maximum); })[0]);
+    T gap = first_lane(maximum) - static_cast<T>(logits[label]);
+    if (smoothing > 0) {
+      const V gaps = sums(walk, [&](int64_t /*slot*/, int64_t i, auto count)
+                                    REEL_VECTOR_LAMBDA { return maximum - load(logits + i, count); })[0];
+      gap = (1 - smoothing) * gap + smoothing * (first_lane(gaps) / static_cast<T>(walk.length));
+    }
+    losses[row] = gap + first_lane(log_total);
+    statistics[2 * row] = first_lane(maximum);
+    statistics[2 * row + 1] = first_lane(log_total);
+    ++kept;
+  }
+  return kept;
+}
+
+template <class S, class T = Wide<S>, class V = Vector<T>>
+HWY_NOINLINE void backward(const CrossEntropyGradientCall& call, int64_t begin, int64_t end) {
+  const CrossEntropy& problem = call.problem;
+  const int64_t classes = problem.labels.bounds.size;
+  const T* const statistics = static_cast<const T*>(problem.statistics);
+  const double share = problem.smoothing / static_cast<double>(classes);
+  const V other_target(static_cast<T>(share));
+  const V label_target(static_cast<T>(1 - problem.smoothing + share));
+  for (int64_t row = begin; row < end; ++row) {
+    S* const out = static_cast<S*>(call.out) + row * classes;
+    const int64_t label = label_of(problem, row);
+    if (label == kIgnored) {
+      std::fill_n(out, classes, S(0));
+      continue;
+    }
+    const S* const logits = static_cast<const S*>(problem.logits) + row * classes;
+    const S incoming = static_cast<const S*>(call.gradient)[problem.reduction == LossReduction::none ? row : 0];
+    const V weight(static_cast<T>(incoming) / statistics[2 * problem.rows]);
+    const V maximum(statistics[2 * row]);
+    const V log_total(statistics[2 * row + 1]);
+    const auto slope = [&](V logit, V target)
+                           REEL_VECTOR_LAMBDA { return (exp(logit - maximum - log_total) - target) * weight; };
+    for_each_vector<T>(classes, [&](int64_t i, auto count) REEL_VECTOR_LAMBDA {
+      store(slope(load(logits + i, count), other_target), out + i, count);
+    });
+    out[label] = S(first_lane(slope(V(static_cast<T>(logits[label])), label_target)));
+  }
+}
+
+}  // namespace
+
+// Leaves each row's loss in `accumulation_dtype`, and returns how many rows were not ignored.
+int64_t loss_rows(const CrossEntropy& problem, void* losses, int64_t begin, int64_t end) {
+  int64_t kept = 0;
+  visit_floating(problem.dtype,
+                 [&]<class S>() { kept = forward<S>(problem, static_cast<Wide<S>*>(losses), begin, end); });
+  return kept;
+}
+
+void gradient_rows(const CrossEntropyGradientCall& call, int64_t begin, int64_t end) {
+  visit_floating(call.problem.dtype, [&]<class S>() { backward<S>(call, begin, end); });
+}
+
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+#include <atomic>
+
+namespace reel::cpu {
+namespace {
+
+HWY_EXPORT(loss_rows);
+HWY_EXPORT(gradient_rows);
+
+// How many rows a thread is worth waking for.
+int64_t grain(const CrossEntropy& problem) {
+  constexpr int64_t kLogits = 16384;
+  constexpr int64_t kRowCost = 64;  // What a row costs besides its logits, in logits.
+  return kLogits / (problem.labels.bounds.size + kRowCost);
+}
+
+}  // namespace
+
+void cross_entropy(const CrossEntropyCall& call) {
+  const CrossEntropy& problem = call.problem;
+  const DType wide = accumulation_dtype(problem.dtype);
+  const Scratch<std::byte> losses(allocator(), problem.rows * size_of(wide));
+  std::atomic<int64_t> kept = 0;
+  parallel_for(problem.rows, grain(problem), [&](int64_t begin, int64_t end) {
+    kept += HWY_DYNAMIC_DISPATCH(loss_rows)(problem, losses.data(), begin, end);
+  });
+
+  int64_t divisor = problem.reduction == LossReduction::mean ? std::max<int64_t>(kept, 1) : 1;
+  transfer(Panel{problem.statistics, wide, 1, 0}.at(2 * problem.rows), {&divisor, int64, 1, 0}, {1, 1});
+  if (problem.reduction == LossReduction::none) {
+    return transfer({call.loss, problem.dtype, 1, 0}, {losses.data(), wide, 1, 0}, {problem.rows, 1});
+  }
+  ReduceCall total{Reduction::sum, {call.loss, problem.dtype}, {losses.data(), wide}, {}, {}, divisor};
+  total.reduced.add_outer(problem.rows, {1});
+  reduce(total);
+}
+
+void cross_entropy_gradient(const CrossEntropyGradientCall& call) {
+  parallel_for(call.problem.rows, grain(call.problem), [&](int64_t begin, int64_t end) {
+    HWY_DYNAMIC_DISPATCH(gradient_rows)(call, begin, end);
+  });
+}
+
+}  // namespace reel::cpu
+#endif
