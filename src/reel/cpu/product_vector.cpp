@@ -1,0 +1,240 @@
+// Reel's own matrix products, which start in nanoseconds and read the left matrix where it lies.
+#include <reel/cpu/allocator.h>
+#include <reel/cpu/product.h>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/product_vector.cpp"
+#include <hwy/foreach_target.h>  // Before any other header of Highway's.
+#include <reel/cpu/vector-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+// A patch of the output stays in registers, and leaves enough of them for a row of b and an element of a.
+constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3);
+constexpr int kMaxVectors = kHas32Registers ? 4 : 2;
+constexpr int rows_beside(int vectors) { return vectors == kMaxVectors ? 6 : 8; }
+
+// A strip of b, one patch wide, stays in the first-level cache while the rows of a pass by.
+constexpr int64_t kDepth = 128;
+// This many rows of a, `kDepth` deep, stay in the second-level cache while the strips of b pass by.
+constexpr int64_t kBandRows = 768;
+
+template <class T>
+struct View {
+  T* data;
+  int64_t step, pitch;
+
+  explicit View(const Panel& panel) : data(static_cast<T*>(panel.data)), step(panel.step), pitch(panel.pitch) {}
+  T* at(int64_t row, int64_t column) const { return data + row * pitch + column * step; }
+};
+
+// Part of a product, at most `kMaxVectors` wide. The rows of b are contiguous, and hold whole vectors.
+template <class T>
+struct Strip {
+  View<T> out, a, b, addend;
+  int64_t rows, depth;
+  int64_t last_lanes;  // The output's columns in its last vector.
+};
+
+// Sums outer products, a patch of `kRows` at a time, from row `row` on. Smaller patches take the rows left over.
+template <class T, int kVectors, int kRows = rows_beside(kVectors)>
+HWY_NOINLINE void multiply_strip(const Strip<T>& shared, int64_t row = 0) {
+  using V = Vector<T>;
+  const Strip<T> strip = shared;
+  for (; row + kRows <= strip.rows; row += kRows) {
+    V sums[kRows][kVectors];  // NOLINT(*-avoid-c-arrays): compilers keep a plain array in registers more surely.
+#pragma GCC unroll 32
+    for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = V(0);
+    const T* const a = strip.a.at(row, 0);
+    int64_t step = 0;
+    do {
+      V b[kVectors];  // NOLINT(*-avoid-c-arrays)
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) b[j] = load(strip.b.data + step * strip.b.pitch + j * V::kLanes);
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+        const V factor(a[step * strip.a.step + i * strip.a.pitch]);
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = fma(factor, b[j], sums[i][j]);
+      }
+    } while (++step < strip.depth);
+
+    const auto finish = [&](auto last_lanes) REEL_VECTOR_LAMBDA {
+      const auto write = [&](int i, int j, auto lanes) REEL_VECTOR_LAMBDA {
+        V sum = sums[i][j];
+        if (strip.addend.data != nullptr)
+          sum = sum + load(strip.addend.data + (row + i) * strip.addend.pitch + j * V::kLanes, lanes);
+        store(sum, strip.out.data + (row + i) * strip.out.pitch + j * V::kLanes, lanes);
+      };
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors - 1; ++j) write(i, j, Whole{});
+        write(i, kVectors - 1, last_lanes);
+      }
+    };
+    finish(strip.last_lanes);
+  }
+  if constexpr (kRows > 1) {
+    if (row < strip.rows) multiply_strip<T, kVectors, (kRows > 4 ? 4 : kRows / 2)>(shared, row);
+  }
+}
+
+template <class T, int kVectors = kMaxVectors>
+HWY_INLINE void multiply_strip_of(int64_t vectors, const Strip<T>& strip) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return multiply_strip_of<T, kVectors - 1>(vectors, strip);
+  }
+  multiply_strip<T, kVectors>(strip);
+}
+
+// Vectors run along the output's rows.
+template <class T>
+HWY_NOINLINE void multiply_by_strips(const Product& product) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  constexpr int64_t kWidth = kMaxVectors * kLanes;
+  // With fewer rows of a than this, copying a strip of b costs more than its aligned, adjacent rows save.
+  constexpr int64_t kRowsToPack = 48;
+  alignas(64) std::array<T, kDepth * kWidth> packed;
+
+  const auto& [out, a, b, addend, m, n, k] = product;
+  for (int64_t row = 0; row < m; row += kBandRows) {
+    for (int64_t step = 0; step < k; step += kDepth) {
+      for (int64_t column = 0; column < n; column += kWidth) {
+        const Extent extent{std::min(kWidth, n - column), std::min(kDepth, k - step)};
+        const int64_t vectors = (extent.columns + kLanes - 1) / kLanes;
+        const int64_t last_lanes = extent.columns - (vectors - 1) * kLanes;
+        Panel right = b.at(step * b.pitch + column * b.step);
+        if (b.step != 1 || last_lanes != kLanes || (m >= kRowsToPack && n > kWidth)) {
+          const Panel copy{packed.data(), b.dtype, 1, vectors * kLanes};
+          if (last_lanes != kLanes) {
+            for (int64_t i = 1; i <= extent.rows; ++i) store(Vector<T>(0), &packed[i * copy.pitch - kLanes]);
+          }
+          move(copy, right, extent);
+          right = copy;
+        }
+        const Panel target = out.at(row * out.pitch + column);
+        const Panel start = step > 0                 ? target
+                            : addend.data == nullptr ? addend
+                                                     : addend.at(row * addend.pitch + column);
+        multiply_strip_of<T>(vectors, {View<T>(target), View<T>(a.at(row * a.pitch + step * a.step)), View<T>(right),
+                                       View<T>(start), std::min(kBandRows, m - row), extent.rows, last_lanes});
+      }
+    }
+  }
+}
+
+// Vectors run along the output's columns, for a narrow output and an `a` whose columns are contiguous.
+template <class T>
+HWY_NOINLINE void multiply_transposed(const Product& product) {
+  const auto flipped = [](const Panel& panel) { return Panel{panel.data, panel.dtype, panel.pitch, panel.step}; };
+  const auto& [out, a, b, addend, m, n, k] = product;
+  const bool direct = n == 1 && out.pitch == 1;
+  const Scratch<T> scratch(allocator(), direct ? 0 : m * n);
+  const Panel result{direct ? out.data : scratch.data(), out.dtype, 1, m};
+  if (addend.data != nullptr && addend.data != result.data) move(result, flipped(addend), {m, n});
+  multiply_by_strips<T>({result, flipped(b), flipped(a), addend.data == nullptr ? addend : result, n, m, k});
+  if (!direct) move(out, flipped(result), {n, m});
+}
+
+// The dot products of four rows of `many` with `kFew` rows of `few`. Past the end, the last row stands in.
+template <class T, int kFew>
+HWY_NOINLINE void dot_rows(View<T> out, View<T> addend, View<T> many, int64_t rows, View<T> few, int64_t depth) {
+  using V = Vector<T>;
+  constexpr int kMany = 4;
+  for (int64_t row = 0; row < rows; row += kMany) {
+    V sums[kMany][kFew];  // NOLINT(*-avoid-c-arrays)
+    std::array<const T*, kMany> lines;
+#pragma GCC unroll 16
+    for (int i = 0; i < kMany * kFew; ++i) sums[i / kFew][i % kFew] = V(0);
+    for (int i = 0; i < kMany; ++i) lines[i] = many.at(std::min(row + i, rows - 1), 0);
+    for_each_vector<T>(depth, [&](int64_t step, auto lanes) REEL_VECTOR_LAMBDA {
+#pragma GCC unroll 4
+      for (int i = 0; i < kMany; ++i) {
+        const V x = load(lines[i] + step, lanes);
+#pragma GCC unroll 4
+        for (int j = 0; j < kFew; ++j) sums[i][j] = fma(x, load(few.at(j, 0) + step, lanes), sums[i][j]);
+      }
+    });
+#pragma GCC unroll 16
+    for (int i = 0; i < kMany * kFew; ++i) {
+      if (row + i / kFew >= rows) break;
+      const T sum = first_lane(fold(sums[i / kFew][i % kFew], Plus()));
+      *out.at(row + i / kFew, i % kFew) = addend.data == nullptr ? sum : sum + *addend.at(row + i / kFew, i % kFew);
+    }
+  }
+}
+
+// Vectors run along k, on which both matrices are contiguous.
+template <class T>
+HWY_NOINLINE void multiply_by_dots(const Product& product) {
+  constexpr int kFew = kHas32Registers ? 4 : 2;
+  // Rows of the longer matrix that stay in cache while the shorter one passes by.
+  constexpr int64_t kBand = 32;
+  Panel out = product.out;
+  Panel addend = product.addend;
+  Panel many = product.a;
+  Panel few{product.b.data, product.b.dtype, 1, product.b.step};
+  const auto [columns, rows] = std::minmax(product.n, product.m);
+  if (product.m < product.n) {
+    std::swap(many, few);
+    std::swap(out.step, out.pitch);
+    std::swap(addend.step, addend.pitch);
+  }
+  const int64_t band = columns == 1 ? rows : kBand;
+  for (int64_t row = 0; row < rows; row += band) {
+    for (int64_t column = 0; column < columns;) {
+      const auto patch = [&](const Panel& panel) {
+        return View<T>(panel.data == nullptr ? panel : panel.at(row * panel.pitch + column * panel.step));
+      };
+      const bool wide = column + kFew <= columns;
+      (wide ? dot_rows<T, kFew> : dot_rows<T, 1>)(patch(out), patch(addend), View<T>(many.at(row * many.pitch)),
+                                                  std::min(band, rows - row), View<T>(few.at(column * few.pitch)),
+                                                  product.k);
+      column += wide ? kFew : 1;
+    }
+  }
+}
+
+// Takes the form with the fewest vector instructions.
+template <class T>
+HWY_INLINE void multiply(const Product& product) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  // What it costs, in multiplications, to sum a vector's lanes and to transpose a vector.
+  constexpr int64_t kFoldCost = 10;
+  constexpr int64_t kTransposeCost = 8;
+  const auto& [out, a, b, addend, m, n, k] = product;
+  const auto vectors = [](int64_t count) { return (count + kLanes - 1) / kLanes; };
+  const int64_t by_strips = k * vectors(n) * (m + (b.step == 1 ? 0 : kTransposeCost));
+  const int64_t transposed =
+      vectors(m) * (k * (n + (a.pitch == 1 ? 0 : kTransposeCost)) + (n == 1 ? 0 : n * kTransposeCost));
+  const bool dots_fit = a.step == 1 && b.pitch == 1 && std::min(m, n) < kLanes;
+  if (dots_fit && m * n * (vectors(k) + kFoldCost) < std::min(by_strips, transposed))
+    return multiply_by_dots<T>(product);
+  // Setting up the transposed form costs about this much.
+  constexpr int64_t kScratchCost = 256;
+  if (n < kLanes && transposed + kScratchCost < by_strips) return multiply_transposed<T>(product);
+  multiply_by_strips<T>(product);
+}
+
+}  // namespace
+
+void multiply_floats(const Product& product) {
+  if (product.out.dtype == float32) return multiply<float>(product);
+  multiply<double>(product);
+}
+
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+
+HWY_EXPORT(multiply_floats);
+
+void multiply_with_vectors(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_floats)(product); }
+
+}  // namespace reel::cpu
+#endif
