@@ -45,6 +45,9 @@ inline int64_t lay_out(const char* op, const Shape& shape, Strides& strides) {
   return is_empty ? 0 : stride;
 }
 
+/// `shape` with its -1, if it has one, set so that it holds `count` elements. Throws if it cannot hold just those.
+Shape infer_shape(const char* op, const Shape& shape, int64_t count);
+
 /// A contiguous, uninitialized tensor.
 inline Tensor allocate(const char* op, const Shape& shape, DType dtype, Device device) {
   Tensor result = detail::make_impl(nullptr, dtype, device);

@@ -47,6 +47,20 @@ inline void free(void* data, size_t bytes) noexcept {
   cache.lists[granules] = new (data) FreeBlock{cache.lists[granules]};
 }
 
+/// Puts a standard container in the pool.
+template <class T>
+struct Allocator {
+  using value_type = T;
+
+  Allocator() = default;
+  template <class U>
+  Allocator(const Allocator<U>& /*other*/) {}
+
+  T* allocate(size_t count) { return static_cast<T*>(pool::allocate(count * sizeof(T))); }
+  void deallocate(T* data, size_t count) noexcept { pool::free(data, count * sizeof(T)); }
+  friend bool operator==(Allocator, Allocator) { return true; }
+};
+
 /// Over all threads. The peak counts cached blocks too.
 MemoryStats stats();
 void reset_peak();

@@ -4,12 +4,12 @@
 namespace reel {
 namespace {
 
-REEL_THREAD_LOCAL Object* dying = nullptr;
+REEL_THREAD_LOCAL const Object* dying = nullptr;
 REEL_THREAD_LOCAL bool is_destroying = false;
 
 }  // namespace
 
-void Object::destroy() noexcept {
+void Object::destroy() const noexcept {
   next_to_die_ = std::exchange(dying, this);
   if (std::exchange(is_destroying, true)) return;
   while (dying != nullptr) delete std::exchange(dying, dying->next_to_die_);

@@ -86,13 +86,13 @@ class Object : public Counted {
   virtual ~Object() = default;
 
   /// Objects that die meanwhile wait their turn, so a chain of any length is freed in constant stack.
-  void destroy() noexcept;
+  void destroy() const noexcept;
 
   static void* operator new(size_t bytes);  // NOLINT(misc-new-delete-overloads): the sized form is its pair.
   static void operator delete(void* data, size_t bytes) noexcept;
 
  private:
-  Object* next_to_die_ = nullptr;
+  mutable const Object* next_to_die_ = nullptr;
 };
 
 template <class T, class... Args>

@@ -27,6 +27,21 @@ void detail::throw_bad_shape(const char* op, const Shape& shape) {
   fail<ValueError>(op, "the shape {} {}", to_string(shape), is_negative ? "has a negative size" : "is too large");
 }
 
+Shape infer_shape(const char* op, const Shape& shape, int64_t count) {
+  const auto free_axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
+  const bool has_free_axis = free_axis < shape.rank();
+  if (std::ranges::count(shape, -1) > 1) fail<ValueError>(op, "the shape {} has more than one -1", to_string(shape));
+  Strides unused;
+  const int64_t fixed = lay_out(op, has_free_axis ? shape.with(free_axis, 1) : shape, unused);
+  if (has_free_axis && fixed == 0 && count == 0) {
+    fail<ValueError>(op, "the -1 in {} could be any size, since another is 0", to_string(shape));
+  }
+  if (has_free_axis ? fixed == 0 || count % fixed != 0 : fixed != count) {
+    fail<ValueError>(op, "{} elements do not fit the shape {}", count, to_string(shape));
+  }
+  return has_free_axis ? shape.with(free_axis, count / fixed) : shape;
+}
+
 Tensor allocate_strided(const Layout& layout, DType dtype, Device device) {
   const auto [first, last] = layout.numel() == 0 ? Layout::Extent{0, -1} : layout.extent();
   Tensor result = detail::make_impl(nullptr, dtype, device);

@@ -13,8 +13,8 @@ namespace REEL_PUBLIC reel {
 
 /// A tensor's place on the tape. The core only carries it; autograd/ gives it meaning.
 struct Tracking {
-  Ref<Object> node;      ///< What made the value, or the leaf's own node. Null if the tensor is not tracked.
-  Ref<Object> gradient;  ///< Where a leaf, or a tensor told to retain it, keeps its gradient.
+  Ref<Object> node{};      ///< What made the value, or the leaf's own node. Null if the tensor is not tracked.
+  Ref<Object> gradient{};  ///< Where a leaf, or a tensor told to retain it, keeps its gradient.
   /// On a base, how often a write has replaced `node`. On a view, that count when its own `node` was made.
   uint32_t rewrites = 0;
   bool is_leaf = false;

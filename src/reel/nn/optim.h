@@ -8,7 +8,7 @@
 namespace REEL_PUBLIC reel {
 namespace optim {
 
-/// Holds tracked leaves. One that is listed twice is updated once, and one without a gradient is skipped.
+/// Holds leaves. One that is listed twice is updated once, and one without a gradient is skipped.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;

@@ -1,0 +1,63 @@
+// Runs the tape backwards on the calling thread.
+#pragma once
+#include <reel/autograd/node.h>
+
+#include <span>
+#include <vector>
+
+namespace reel {
+
+/// The differentiable ops that the engine needs. Each may take the memory of an argument, but only if it succeeds.
+struct EngineOps {
+  /// Undoes broadcasting, promotion and a move between devices.
+  Tensor (*conform)(Tensor&& gradient, const Spec& spec);
+  Tensor (*add)(Tensor&& total, Tensor&& more);
+  /// A contiguous tensor with the same values that shares its memory with nothing.
+  Tensor (*own)(Tensor&& gradient);
+};
+
+/// Where a gradient that covers only part of an input belongs: a slice, say, or some rows.
+class Placement : public Object {
+ public:
+  /// Returns `total` with `values` added, in the memory of `total` if nothing shares it. An empty handle stands for
+  /// zeros of `spec`.
+  virtual Tensor add_to(Tensor&& total, const Tensor& values, const Spec& spec) const = 0;
+};
+
+class Engine;
+
+/// What a gradient rule sees of the backward pass.
+class Backward {
+ public:
+  Backward(Engine& engine, Node& node, Tensor gradient)
+      : engine_(engine), node_(node), gradient_(std::move(gradient)) {}
+
+  Node& node() const { return node_; }
+  /// The output's gradient: dense, with the output's shape and dtype.
+  const Tensor& grad() const { return gradient_; }
+  /// The same, for its last use, which may take its memory.
+  Tensor&& last_grad() { return std::move(gradient_); }
+
+  bool wants(size_t input) const;
+  /// Of an input that is wanted.
+  const Spec& input(size_t input) const { return node_.inputs()[input]->output(); }
+
+  /// Adds to the gradient of a wanted input. The engine undoes broadcasting and promotion.
+  void pass(size_t input, Tensor gradient);
+  /// Adds `values` to a part of it.
+  void pass(size_t input, const Tensor& values, const Placement& placement);
+
+ private:
+  Engine& engine_;
+  Node& node_;
+  Tensor gradient_;
+};
+
+/// Adds the gradients to the sinks that `root` leads to. If a rule throws, no sink changes.
+void run_backward(const EngineOps& ops, Node& root, Tensor seed, BackwardOptions options);
+
+/// Returns the gradients at `targets`, with an empty handle for each that none reaches. Sinks are left alone.
+std::vector<Tensor> run_grad(const EngineOps& ops, Node& root, Tensor seed, std::span<Node* const> targets,
+                             BackwardOptions options);
+
+}  // namespace reel

@@ -1,0 +1,57 @@
+#include <reel/autograd/grad_mode.h>
+#include <reel/autograd/node.h>
+#include <reel/core/fail.h>
+
+namespace reel {
+
+REEL_THREAD_LOCAL bool is_recording = true;
+
+bool is_grad_enabled() { return is_recording; }
+
+GradMode::GradMode(bool enabled) : was_enabled_(std::exchange(is_recording, enabled)) {}
+
+GradMode::~GradMode() { is_recording = was_enabled_; }
+
+namespace {
+
+uint64_t next_number() {
+  static constinit uint64_t count = 0;
+  return REEL_SINGLE_THREADED ? ++count : __atomic_add_fetch(&count, 1, __ATOMIC_RELAXED);
+}
+
+// Held by the tensor alone. A recorded gradient leads back to the node that holds its sink, and closing the sink
+// when the tensor dies is what breaks that cycle.
+class SinkOwner final : public Object {
+ public:
+  explicit SinkOwner(Ref<Sink> sink) : sink_(std::move(sink)) {}
+  ~SinkOwner() override { sink_->close(); }
+
+ private:
+  Ref<Sink> sink_;
+};
+
+}  // namespace
+
+Node::Node(const char* name, size_t input_count) : name_(name), number_(next_number()) {
+  if (input_count > kInlineInputs) many_inputs_.resize(input_count);
+  inputs_ = {input_count > kInlineInputs ? many_inputs_.data() : few_inputs_.data(), input_count};
+}
+
+void Node::backward(Backward& /*pass*/) { fail<Error>(name_, "this op has no derivative; detach its input or result"); }
+
+void Node::attach(Ref<Node> node, TensorImpl& tensor) {
+  node->output_.shape = tensor.layout.shape;
+  node->output_.dtype = tensor.dtype;
+  node->output_.device = tensor.device;
+  if (tensor.tracking.gradient) node->sink_ = std::move(node_of(tensor)->sink_);
+  tensor.tracking.node = std::move(node);
+}
+
+void Node::keep_gradient(TensorImpl& tensor) {
+  if (tensor.tracking.gradient) return;
+  Ref<Sink> sink = make_ref<Sink>();
+  tensor.tracking.gradient = make_ref<SinkOwner>(sink);
+  node_of(tensor)->sink_ = std::move(sink);
+}
+
+}  // namespace reel

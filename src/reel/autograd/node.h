@@ -1,0 +1,64 @@
+// The tape: one node per recorded op, linked to the nodes of its inputs.
+#pragma once
+#include <reel/autograd/sink.h>
+#include <reel/core/tensor.h>
+
+#include <array>
+#include <span>
+#include <vector>
+
+namespace reel {
+
+class Backward;
+
+/// What `is_grad_enabled` returns.
+extern REEL_THREAD_LOCAL bool is_recording;
+
+/// What a gradient must look like.
+struct Spec {
+  Shape shape;
+  DType dtype = float32;
+  Device device;
+};
+
+/// A node has one output. Its number is greater than those of its inputs, so descending order is a valid order for
+/// backward, and the same one on every run. A plain Node, with no inputs, stands for a leaf.
+class Node : public Object {
+ public:
+  static constexpr size_t kInlineInputs = 3;
+
+  Node(const char* name, size_t input_count);
+
+  const char* name() const { return name_; }
+  uint64_t number() const { return number_; }
+  const Spec& output() const { return output_; }
+  /// Null for an input that is not tracked.
+  std::span<Ref<Node>> inputs() { return inputs_; }
+  Sink* sink() const { return sink_.get(); }
+
+  /// Passes the output's gradient on to the inputs. Throws unless a rule overrides it.
+  virtual void backward(Backward& pass);
+  /// Frees what was saved for `backward`.
+  virtual void release_saved() noexcept {}
+
+  /// Makes this the origin of `tensor`, and takes over the tensor's sink from its former node.
+  static void attach(Ref<Node> node, TensorImpl& tensor);
+  /// Has the gradient of `tensor`, which must be tracked, kept from now on.
+  static void keep_gradient(TensorImpl& tensor);
+
+ private:
+  const char* name_;
+  uint64_t number_;
+  std::span<Ref<Node>> inputs_;
+  std::array<Ref<Node>, kInlineInputs> few_inputs_;
+  std::vector<Ref<Node>> many_inputs_;
+  Ref<Sink> sink_;
+  Spec output_;
+};
+
+inline Node* node_of(const TensorImpl& tensor) { return static_cast<Node*>(tensor.tracking.node.get()); }
+
+/// The sink of a leaf or of a tensor that retains its gradient; else null.
+inline Sink* sink_of(const TensorImpl& tensor) { return tensor.tracking.gradient ? node_of(tensor)->sink() : nullptr; }
+
+}  // namespace reel

@@ -1,0 +1,167 @@
+// Connects the engine to the ops that it needs, and holds Tensor's methods about gradients.
+#include <reel/ops/arithmetic.h>
+#include <reel/ops/creation.h>
+#include <reel/ops/gradients.h>
+#include <reel/ops/op.h>
+#include <reel/ops/reduction.h>
+#include <reel/ops/view.h>
+
+namespace reel {
+namespace {
+
+Tensor conform(Tensor&& gradient, const Spec& spec) {
+  const Shape& shape = gradient.shape();
+  if (shape == spec.shape) return gradient.to(spec.device, spec.dtype);
+  const int added = shape.rank() - spec.shape.rank();
+  Shape broadcast_axes;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (axis < added || spec.shape[axis - added] != shape[axis]) broadcast_axes.push_back(axis);
+  }
+  // A wide input gets a wide sum, even if it met a 16-bit tensor.
+  const bool widens = is_floating(gradient.dtype()) && size_of(gradient.dtype()) < size_of(spec.dtype);
+  const Tensor summed = sum(widens ? gradient.to(spec.dtype) : gradient, Axes(broadcast_axes));
+  return (summed.shape() == spec.shape ? summed : reshape(summed, spec.shape)).to(spec.device, spec.dtype);
+}
+
+Tensor own(Tensor&& gradient) {
+  if (!gradient.is_contiguous() || !claim(gradient)) return gradient.clone();
+  if (!is_recording) gradient.impl().tracking = {};
+  return std::move(gradient);
+}
+
+constexpr EngineOps kEngineOps{
+    .conform = conform,
+    .add = [](Tensor&& total, Tensor&& more) { return std::move(total) + std::move(more); },
+    .own = own,
+};
+
+// The node of `x`, brought up to date; null if it is not tracked.
+Node* current_node(const char* op, const Tensor& x) {
+  if (!x.defined()) Tensor::throw_empty(op);
+  if (is_stale(x.impl())) refresh_view(x.impl());
+  return node_of(x.impl());
+}
+
+// Where a backward pass from `output` starts; null if every gradient is zero.
+Node* root_of(const char* op, const Tensor& output) {
+  Node* const root = current_node(op, output);
+  const TensorImpl& impl = output.impl();
+  if (root == nullptr && !impl.tracking.from_tracked && !(impl.base && impl.base->tracking.from_tracked)) {
+    fail<Error>(op,
+                "the value does not come from a tracked tensor; call requires_grad_() on the inputs first, and compute "
+                "it outside NoGrad");
+  }
+  return root;
+}
+
+Tensor seed_for(const char* op, const Tensor& output, const Tensor& seed) {
+  if (!seed.defined()) {
+    if (output.numel() != 1 || is_complex(output.dtype())) {
+      fail<ValueError>(op, "a {} value of shape {} needs a seed; pass one, or reduce it to one real number",
+                       name_of(output.dtype()), to_string(output.shape()));
+    }
+    return ones_like(output);
+  }
+  if (seed.shape() != output.shape()) {
+    fail<ValueError>(op, "the seed has shape {}, but the value has {}", to_string(seed.shape()),
+                     to_string(output.shape()));
+  }
+  if (is_complex(seed.dtype()) && !is_complex(output.dtype()))
+    fail<TypeError>(op, "a real value cannot take a complex seed");
+  return seed;
+}
+
+Sink& sink_or_throw(const char* op, const Tensor& x) {
+  const bool is_tracked = current_node(op, x) != nullptr;
+  Sink* const sink = sink_of(x.impl());
+  if (sink == nullptr) {
+    fail<Error>(op, "{}",
+                is_tracked ? "the tensor is not a leaf; call retain_grad() on it before backward"
+                           : "the tensor is not tracked; call requires_grad_() on it first");
+  }
+  return *sink;
+}
+
+void clear_gradients(std::span<const Tensor> tensors) {
+  for (const Tensor& x : tensors) {
+    if (!x.defined()) Tensor::throw_empty("zero_grad");
+  }
+  for (const Tensor& x : tensors) {
+    if (Sink* const sink = sink_of(x.impl())) sink->clear();
+  }
+}
+
+}  // namespace
+
+std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  Node* const root = root_of("grad", output);
+  std::vector<Node*> targets;
+  for (const Tensor& input : inputs) {
+    targets.push_back(current_node("grad", input));
+    if (targets.back() == nullptr) {
+      fail<Error>("grad", "input {} is not tracked; call requires_grad_() on it before computing the output",
+                  targets.size() - 1);
+    }
+  }
+  std::vector<Tensor> gradients(inputs.size());
+  if (root != nullptr) {
+    gradients = run_grad(kEngineOps, *root, seed_for("grad", output, options.seed), targets,
+                         {options.retain_graph, options.create_graph});
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!gradients[i].defined()) gradients[i] = zeros_like(inputs[i]);
+    // A gradient that happens to be constant can still be differentiated: to zero.
+    if (options.create_graph) gradients[i].impl().tracking.from_tracked = true;
+  }
+  return gradients;
+}
+
+void zero_grad(const std::vector<Tensor>& tensors) { clear_gradients(tensors); }
+
+void zero_grad(std::initializer_list<Tensor> tensors) { clear_gradients(tensors); }
+
+void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
+  if (Node* const root = root_of("backward", *this))
+    run_backward(kEngineOps, *root, seed_for("backward", *this, seed), options);
+}
+
+const Tensor& Tensor::requires_grad_(bool on) const {
+  if (requires_grad() == on) return *this;
+  TensorImpl& self = impl();
+  if (!on && !self.tracking.is_leaf) fail<Error>("requires_grad_", "only a leaf can stop being tracked; use detach()");
+  if (on && !is_inexact(dtype())) {
+    fail<TypeError>("requires_grad_", "only floating and complex tensors have gradients, not {}", name_of(dtype()));
+  }
+  // The count of rewrites stays, since views compare theirs with it.
+  self.tracking = {.rewrites = self.tracking.rewrites};
+  if (on) {
+    drop_base(self);
+    Node::attach(make_ref<Node>("leaf", 0), self);
+    Node::keep_gradient(self);
+    self.tracking.is_leaf = true;
+  }
+  return *this;
+}
+
+bool Tensor::requires_grad() const { return current_node("requires_grad", *this) != nullptr; }
+
+bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(); }
+
+Tensor Tensor::detach() const { return make_alias(*this); }
+
+Tensor Tensor::grad() const {
+  const Tensor total = sink_or_throw("grad", *this).total();
+  return total.defined() ? total : zeros_like(*this);
+}
+
+bool Tensor::has_grad() const {
+  const Sink* const sink = sink_of(impl());
+  return sink != nullptr && sink->total().defined();
+}
+
+void Tensor::retain_grad() const {
+  if (!requires_grad()) fail<Error>("retain_grad", "the tensor is not tracked");
+  Node::keep_gradient(impl());
+}
+
+}  // namespace reel

@@ -1,0 +1,182 @@
+#include <reel/ops/region.h>
+#include <reel/ops/transfer.h>
+#include <reel/ops/view.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace reel {
+namespace {
+
+template <class MakeLayout>
+Tensor finish_view(Op& op, const Tensor& x, const MakeLayout& make_layout) {
+  Tensor view = make_view(x, make_layout);
+  freeze_if_unrecorded(view, x);
+  return op.finish(std::move(view));
+}
+
+// A view of some of the elements of `x`, whose gradient is added in place to that part of the gradient of `x`.
+template <class Cut>
+Tensor partial_view(Op& op, const Tensor& x, const Cut& cut) {
+  const Layout& layout = x.impl().layout;
+  if (op.is_tracked()) {
+    // A write through a view lays the gradient out as the base is. Agreeing with it spares a copy per step.
+    const Layout frame = x.is_contiguous() || layout.is_dense() ? layout : Layout::row_major(layout.shape);
+    op.record(pass_into_region, Ref<const Region>(make_ref<Region>(frame, cut(frame))));
+  }
+  return finish_view(op, x, [&] { return cut(layout); });
+}
+
+Tensor sliced(Op& op, const Tensor& x, int axis, int64_t start, int64_t length, int64_t step) {
+  return partial_view(op, x, [&](const Layout& whole) { return whole.sliced(axis, start, length, step); });
+}
+
+Tensor selected(const char* name, const Tensor& x, Axis along, int64_t position) {
+  Op op(name, x);
+  if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor; read it with item()");
+  const int axis = op.axis(along, x.dim());
+  const int64_t size = x.shape()[axis];
+  if (position < -size || position >= size) {
+    op.fail<IndexError>("index {} is out of range for axis {} of size {}", position, axis, size);
+  }
+  if (position < 0) position += size;
+  return partial_view(op, x, [&](const Layout& whole) { return whole.selected(axis, position); });
+}
+
+// `shape` has as many elements as `x`.
+Tensor reshaped(Op& op, const Tensor& x, const Shape& shape) {
+  op.record([](Backward& pass) { pass.pass(0, reshape(pass.grad(), pass.input(0).shape)); });
+  if (const std::optional<Layout> layout = x.impl().layout.reshaped(shape)) {
+    return finish_view(op, x, [&] { return *layout; });
+  }
+  Tensor copy = copy_of(op, x, x.dtype());
+  copy.impl().layout = Layout::row_major(shape);
+  return op.finish(std::move(copy));
+}
+
+Tensor permuted(Op& op, const Tensor& x, const Shape& axes) {
+  op.record(
+      [](Backward& pass, const Shape& order) {
+        Shape inverse = order;
+        for (int axis = 0; axis < order.rank(); ++axis) inverse[order[axis]] = axis;
+        pass.pass(0, permute(pass.grad(), inverse));
+      },
+      axes);
+  return finish_view(op, x, [&] { return x.impl().layout.permuted(axes); });
+}
+
+}  // namespace
+
+Tensor select(const Tensor& x, Axis axis, int64_t position) { return selected("select", x, axis, position); }
+
+Tensor index_select_strided(const Tensor& x, int64_t position, Axis axis) {
+  return selected("index_select_strided", x, axis, position);
+}
+
+Tensor slice(const Tensor& x, Axis axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
+  Op op("slice", x);
+  if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor");
+  const int along = op.axis(axis, x.dim());
+  if (step == 0) op.fail<ValueError>("the step cannot be zero");
+  const int64_t size = x.shape()[along];
+  // Going backwards, the range is shifted down by one, so that -1 means "before the first".
+  const int64_t lowest = step > 0 ? 0 : -1;
+  const auto clip = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + size : bound, lowest, size + lowest); };
+  const int64_t first = start ? clip(*start) : step > 0 ? 0 : size - 1;
+  const int64_t end = stop ? clip(*stop) : step > 0 ? size : -1;
+  const bool is_empty = step > 0 ? end <= first : end >= first;
+  return sliced(op, x, along, first, is_empty ? 0 : (end - first + (step > 0 ? -1 : 1)) / step + 1, step);
+}
+
+Tensor narrow(const Tensor& x, Axis axis, int64_t start, int64_t length) {
+  Op op("narrow", x);
+  const int along = op.axis(axis, x.dim());
+  const int64_t size = x.shape()[along];
+  if (length < 0) op.fail<ValueError>("the length {} is negative", length);
+  const int64_t first = start < 0 ? start + size : start;
+  if (first < 0 || length > size - first) {
+    op.fail<IndexError>("{} positions from {} are out of range for axis {} of size {}", length, start, along, size);
+  }
+  return sliced(op, x, along, first, length, 1);
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  Op op("reshape", x);
+  return reshaped(op, x, infer_shape(op.name(), shape, x.numel()));
+}
+
+Tensor flatten(const Tensor& x, Axis first, Axis last) {
+  Op op("flatten", x);
+  const int begin = op.lane_axis(first, x);
+  const int end = std::min(op.lane_axis(last, x) + 1, x.shape().rank());
+  if (x.dim() > 0 && begin >= end) op.fail<ValueError>("axis {} comes after axis {}", first.value(), last.value());
+  Shape shape;
+  for (int axis = 0; axis < begin; ++axis) shape.push_back(x.shape()[axis]);
+  shape.push_back(sizes::product(op.name(), x.shape(), begin, end));
+  for (int axis = end; axis < x.dim(); ++axis) shape.push_back(x.shape()[axis]);
+  return reshaped(op, x, shape);
+}
+
+Tensor squeeze(const Tensor& x) {
+  Op op("squeeze", x);
+  Shape shape;
+  for (const int64_t size : x.shape()) {
+    if (size != 1) shape.push_back(size);
+  }
+  return reshaped(op, x, shape);
+}
+
+Tensor squeeze(const Tensor& x, Axis axis) {
+  Op op("squeeze", x);
+  const int along = op.lane_axis(axis, x);
+  return reshaped(op, x, x.dim() > 0 && x.shape()[along] == 1 ? x.shape().without(along) : x.shape());
+}
+
+Tensor unsqueeze(const Tensor& x, Axis axis) {
+  Op op("unsqueeze", x);
+  if (x.dim() == kMaxRank) op.fail<ValueError>("a tensor can have at most {} axes", kMaxRank);
+  return reshaped(op, x, x.shape().with_new(op.axis(axis, x.dim() + 1), 1));
+}
+
+Tensor transpose(const Tensor& x, Axis first, Axis second) {
+  Op op("transpose", x);
+  const int a = op.lane_axis(first, x);
+  const int b = op.lane_axis(second, x);
+  Shape axes;
+  for (int axis = 0; axis < x.dim(); ++axis) axes.push_back(axis == a ? b : axis == b ? a : axis);
+  return permuted(op, x, axes);
+}
+
+Tensor permute(const Tensor& x, const Shape& axes) {
+  Op op("permute", x);
+  Shape order;
+  unsigned seen = 0;
+  if (axes.rank() == x.dim()) {
+    for (const int64_t axis : axes) {
+      order.push_back(op.axis(axis, x.dim()));
+      seen |= 1U << order.back();
+    }
+  }
+  if (axes.rank() != x.dim() || std::popcount(seen) != x.dim()) {
+    op.fail<ValueError>("{} does not name each axis of shape {} once", to_string(axes), to_string(x.shape()));
+  }
+  return permuted(op, x, order);
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  Op op("expand", x);
+  Shape wider = shape;
+  const int added = shape.rank() - x.shape().rank();
+  for (int axis = std::max(added, 0); added >= 0 && axis < shape.rank(); ++axis) {
+    if (shape[axis] == -1) wider[axis] = x.shape()[axis - added];
+  }
+  Strides unused;
+  lay_out(op.name(), wider, unused);
+  if (!sizes::fits(x.shape(), wider)) {
+    op.fail<ValueError>("the shape {} does not broadcast to {}", to_string(x.shape()), to_string(shape));
+  }
+  op.record(pass_through);
+  return finish_view(op, x, [&] { return x.impl().layout.expanded(wider); });
+}
+
+}  // namespace reel
