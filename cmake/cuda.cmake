@@ -33,8 +33,9 @@ set_target_properties(reel_cuda PROPERTIES
 target_link_libraries(reel_cuda PRIVATE reel CUDA::cublas)
 # A program may have a CUDA runtime of its own, whose symbols must not mix with this one's.
 target_link_options(reel_cuda PRIVATE LINKER:--exclude-libs,ALL)
+# Diagnostic 186 objects to `x < 0` in a formula that also serves unsigned numbers.
 target_compile_options(reel_cuda PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xptxas=--warn-on-spills;-Xcompiler=-Wall,-Wextra>")
+  --expt-relaxed-constexpr --diag-suppress=186 -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra)
 # As on the CPU, only an explicit fma fuses. Random numbers then have the same bits on both devices, and a formula
 # rounds the same way in every kernel that evaluates it.
-target_compile_options(reel_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+target_compile_options(reel_cuda PRIVATE --fmad=false)

@@ -19,16 +19,22 @@ inline bool is_narrow(int64_t extent) {
 template <class Index>
 inline constexpr int kOffsetsRank = sizeof(Index) == 4 ? 6 : kMaxRank;
 
+/// A bound on the positions of `loop` and on the magnitude of its offsets.
+template <int N>
+int64_t reach(const Loop<N>& loop) {
+  int64_t farthest = loop.count;
+  for (int i = 0; i < N; ++i) {
+    int64_t span = 0;
+    for (int axis = 0; axis < loop.rank; ++axis) span += (loop.sizes[axis] - 1) * std::abs(loop.strides[axis][i]);
+    farthest = std::max(farthest, span);
+  }
+  return farthest;
+}
+
 /// Whether `Offsets<int32_t, N>` can stand for `loop`.
 template <int N>
 bool is_narrow(const Loop<N>& loop) {
-  int64_t farthest = loop.count;
-  for (int i = 0; i < N; ++i) {
-    int64_t reach = 0;
-    for (int axis = 0; axis < loop.rank; ++axis) reach += (loop.sizes[axis] - 1) * std::abs(loop.strides[axis][i]);
-    farthest = std::max(farthest, reach);
-  }
-  return loop.rank <= kOffsetsRank<int32_t> && is_narrow(farthest);
+  return loop.rank <= kOffsetsRank<int32_t> && is_narrow(reach(loop));
 }
 
 /// Returns `visitor.template operator()<Index>()`, with int32_t if `narrow` and else int64_t.
@@ -79,8 +85,9 @@ class Divider {
 template <class Index, int N>
 class Offsets {
  public:
-  /// Stands for the loops from axis `first` outwards. There may be none.
-  explicit Offsets(const Loop<N>& loop, int first = 0) : divisions_(std::max(loop.rank - first - 1, 0)) {
+  /// Stands for the first N operands in the loops from axis `first` outwards. There may be no such loop.
+  template <int kOperands>
+  explicit Offsets(const Loop<kOperands>& loop, int first = 0) : divisions_(std::max(loop.rank - first - 1, 0)) {
     for (int axis = first; axis < loop.rank; ++axis) {
       const bool outermost = axis + 1 == loop.rank;
       if (!outermost) axes_[axis - first].size = Divider<Index>(loop.sizes[axis]);

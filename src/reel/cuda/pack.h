@@ -1,5 +1,6 @@
-// Wide memory accesses, and the types that move an element of any dtype.
+// Wide memory accesses, and the types that kernels use for the elements of a dtype.
 #pragma once
+#include <reel/core/element.h>
 #include <reel/cuda/launch.h>
 
 #include <cstdint>
@@ -54,6 +55,14 @@ decltype(auto) visit_word(int64_t bytes, Visitor&& visitor) {
     case 8: return visitor.template operator()<uint64_t>();
     default: return visitor.template operator()<Pack<uint64_t, 2>>();
   }
+}
+
+/// `visit_dtype` for a dtype that is known to be floating.
+template <class Visitor>
+void visit_floating(DType dtype, Visitor&& visitor) {
+  visit_dtype(dtype, [&]<class T>() {
+    if constexpr (std::is_floating_point_v<Accumulation<T>>) visitor.template operator()<T>();
+  });
 }
 
 }  // namespace reel::cuda

@@ -1,0 +1,194 @@
+// Cross-entropy reads the logits once, and its gradient reads them once more. No probabilities are stored.
+#include <reel/cuda/exponentials.h>
+#include <reel/cuda/kernels.h>
+
+namespace reel::cuda {
+namespace {
+
+template <class T>
+struct Rows {
+  using Wide = Accumulation<T>;
+
+  const T* logits;
+  const void* labels;
+  bool narrow_labels;
+  int64_t rows, classes, ignored_label;
+  Wide smoothing;
+  Wide* statistics;
+
+  explicit Rows(const CrossEntropy& problem)
+      : logits(static_cast<const T*>(problem.logits)),
+        labels(problem.labels.data),
+        narrow_labels(problem.labels.dtype == int32),
+        rows(problem.rows),
+        classes(problem.labels.bounds.size),
+        ignored_label(problem.ignored_label),
+        smoothing(static_cast<Wide>(problem.smoothing)),
+        statistics(static_cast<Wide*>(problem.statistics)) {}
+
+  REEL_DEVICE int64_t label(int64_t row) const {
+    return narrow_labels ? static_cast<const int32_t*>(labels)[row] : static_cast<const int64_t*>(labels)[row];
+  }
+  // A row with an invalid label is treated as ignored until the error is thrown.
+  REEL_DEVICE bool keeps(int64_t label) const { return label != ignored_label && label >= 0 && label < classes; }
+
+  REEL_DEVICE Wide& maximum(int64_t row) const { return statistics[2 * row]; }
+  REEL_DEVICE Wide& log_sum(int64_t row) const { return statistics[2 * row + 1]; }
+  REEL_DEVICE Wide& divisor() const { return statistics[2 * rows]; }
+};
+
+// One lane per row.
+template <class T, class Offset>
+struct RowLosses {
+  using Wide = Accumulation<T>;
+  using Index = Offset;
+  static constexpr int kBatch = kBatchOf<Wide, Index>;
+  struct State {
+    Exponentials<Wide> exponentials;
+    double logit_sum;  // For smoothing, which subtracts it from numbers of its own size.
+  };
+  struct Lane {
+    int64_t row, label;
+  };
+
+  Rows<T> problem;
+  IndexChecker checker;
+  Wide* terms;  // Where the losses go if they are to be reduced,
+  T* losses;    // and where they go if not.
+
+  REEL_DEVICE State empty() const { return {Exponentials<Wide>::none(), 0}; }
+  REEL_DEVICE Lane open(int64_t row) const { return {row, problem.label(row)}; }
+
+  REEL_DEVICE State take(State state, Lane lane, const Batch<Index, kBatch>& batch) const {
+    const auto values = batch.load(problem.logits + lane.row * problem.classes, 1, -kInfinity<Wide>);
+    if (problem.smoothing > 0) {
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) state.logit_sum += i < batch.count ? values[i] : 0;
+    }
+    return {state.exponentials.with(values), state.logit_sum};
+  }
+  REEL_DEVICE State combine(State a, State b) const {
+    return {a.exponentials.with(b.exponentials), a.logit_sum + b.logit_sum};
+  }
+  REEL_DEVICE State gather(const Team& team, State state) const {
+    if (problem.smoothing > 0) state.logit_sum = team.reduce(state.logit_sum, [](double a, double b) { return a + b; });
+    return {state.exponentials.across(team), state.logit_sum};
+  }
+
+  REEL_DEVICE State conclude(Lane lane, State total, bool writes) const {
+    if (!writes) return total;
+    const Wide maximum = problem.maximum(lane.row) = total.exponentials.maximum;
+    const Wide log_sum = problem.log_sum(lane.row) = std::log(total.exponentials.normalizer());
+    Wide loss = 0;
+    if (problem.keeps(lane.label)) {
+      loss = maximum - convert<Wide>(problem.logits[lane.row * problem.classes + lane.label]) + log_sum;
+      if (problem.smoothing > 0) {
+        const auto mean_gap = static_cast<Wide>(maximum - total.logit_sum / static_cast<double>(problem.classes));
+        loss = (1 - problem.smoothing) * loss + problem.smoothing * (mean_gap + log_sum);
+      }
+    } else if (lane.label != problem.ignored_label) {
+      checker.report(lane.label, lane.row);
+    }
+    if (terms != nullptr) {
+      terms[lane.row] = loss;
+    } else {
+      losses[lane.row] = convert<T>(loss);
+      if (lane.row == 0) problem.divisor() = 1;
+    }
+    return total;
+  }
+};
+
+// A single lane, of the rows' losses.
+template <class T>
+struct TotalLoss {
+  using Wide = Accumulation<T>;
+  using Index = int64_t;
+  static constexpr int kBatch = 4;
+  struct State {
+    double sum;
+    int64_t kept;
+  };
+
+  Rows<T> problem;
+  const Wide* terms;
+  T* loss;
+  bool averages;
+
+  REEL_DEVICE State empty() const { return {0, 0}; }
+  REEL_DEVICE int64_t open(int64_t lane) const { return lane; }
+  REEL_DEVICE State combine(State a, State b) const { return {a.sum + b.sum, a.kept + b.kept}; }
+
+  REEL_DEVICE State take(State state, int64_t /*lane*/, const Batch<Index, kBatch>& batch) const {
+    const auto values = batch.load(terms, 1, 0.0);
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      state = combine(state, {values[i], i < batch.count && problem.keeps(problem.label(batch.position(i)))});
+    }
+    return state;
+  }
+
+  REEL_DEVICE State conclude(int64_t /*lane*/, State total, bool writes) const {
+    if (writes) {
+      const double divisor = averages && total.kept > 0 ? static_cast<double>(total.kept) : 1;
+      problem.divisor() = static_cast<Wide>(divisor);
+      *loss = convert<T>(total.sum / divisor);
+    }
+    return total;
+  }
+};
+
+// float64's exponential needs the registers that a longer batch would take.
+template <class T, class Index>
+constexpr int kGradientBatch = sizeof(T) == 8 ? 2 : kBatchOf<float, Index>;
+
+template <class T, class Index>
+__global__ void __launch_bounds__(kMostTeamThreads, 1)
+    gradient_kernel(Rows<T> problem, TeamPlan plan, T* out, const T* gradient, bool per_row) {
+  using Wide = Accumulation<T>;
+  const int64_t row = plan.lane();
+  if (row >= plan.lanes) return;
+  const int64_t label = problem.label(row);
+  const bool kept = problem.keeps(label);
+  const Wide maximum = problem.maximum(row);
+  const Wide log_sum = problem.log_sum(row);
+  const Wide scale = convert<Wide>(gradient[per_row ? row : 0]) / problem.divisor();
+  const Wide spread = problem.smoothing / static_cast<Wide>(problem.classes);
+  const Wide peak = 1 - problem.smoothing + spread;
+
+  for_each_batch<Index, kGradientBatch<T, Index>>(plan, [&](const auto& batch) {
+    const auto values = batch.load(problem.logits + row * problem.classes, 1, Wide{0});
+    batch.store(out + row * problem.classes, 1, [&](int i) {
+      const Wide excess =
+          std::exp(values[i] - maximum - log_sum) - (batch.position(i) == static_cast<Index>(label) ? peak : spread);
+      return kept ? excess * scale : Wide{0};
+    });
+  });
+}
+
+}  // namespace
+
+void cross_entropy(Context& context, const CrossEntropyCall& call) {
+  visit_floating_lanes(call.problem.dtype, call.problem.labels.bounds.size, [&]<class T, class Index>() {
+    const Rows<T> problem(call.problem);
+    const LossReduction reduction = call.problem.reduction;
+    const auto terms = context.scratch<Accumulation<T>>(reduction == LossReduction::none ? 0 : problem.rows);
+    auto* const loss = static_cast<T*>(call.loss);
+    const RowLosses<T, Index> losses{problem, context.index_checker(call.problem.labels.bounds), terms.data(), loss};
+    run_fold(context, losses, problem.rows, problem.classes, /*along=*/true);
+    if (reduction == LossReduction::none) return;
+    const TotalLoss<T> total{problem, terms.data(), loss, reduction == LossReduction::mean};
+    run_fold(context, total, 1, problem.rows, /*along=*/true);
+  });
+}
+
+void cross_entropy_gradient(Context& context, const CrossEntropyGradientCall& call) {
+  visit_floating_lanes(call.problem.dtype, call.problem.labels.bounds.size, [&]<class T, class Index>() {
+    const Rows<T> problem(call.problem);
+    const TeamPlan plan(problem.rows, problem.classes, /*along=*/true, kGradientBatch<T, Index>);
+    launch(context, gradient_kernel<T, Index>, plan.grid(), problem, plan, static_cast<T*>(call.out),
+           static_cast<const T*>(call.gradient), call.problem.reduction == LossReduction::none);
+  });
+}
+
+}  // namespace reel::cuda
