@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# The Debian packages that each job needs, and a function that installs those that are missing.
+
+# shellcheck disable=SC2034  # The scripts that source this file use the lists.
+{
+  library_packages=(g++ cmake ninja-build ccache libfmt-dev libhwy-dev libdnnl-dev libopenblas-openmp-dev)
+  example_packages=(libcli11-dev zlib1g-dev)
+  data_packages=(dataset-fashion-mnist)
+  test_packages=(catch2 libboost-context-dev)
+  lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt. The build needs its equivalents of these Debian packages: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  echo "Installing with apt: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
