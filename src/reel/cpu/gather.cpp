@@ -6,6 +6,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/gather.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -26,53 +27,101 @@ HWY_INLINE void copy_bytes(uint8_t* to, const uint8_t* from) {
 }
 
 template <int kBytes>
-void copy_exact(uint8_t* out, const uint8_t* table, const int64_t* offsets, int64_t count) {
-#pragma GCC unroll 4
-  for (int64_t j = 0; j < count; ++j) copy_bytes<kBytes>(out + j * kBytes, table + offsets[j]);
+void copy_exact(uint8_t* out, const uint8_t* base, const RowBatch& batch) {
+  // Several small elements are joined in a register and stored at once.
+  constexpr int kTogether = kBytes <= 8 ? std::min(16 / kBytes, 8) : 1;
+  for_each_short_row<kTogether>(batch, base, [=, offsets = batch.offsets]<int kRows>(int64_t j) HWY_ATTR {
+    if constexpr (kRows == 1) {
+      copy_bytes<kBytes>(out + j * kBytes, base + offsets[j]);
+    } else {
+      std::array<hwy::UnsignedFromSize<kBytes>, kRows> rows;
+      for (int k = 0; k < kRows; ++k) std::memcpy(&rows[k], base + offsets[j + k], kBytes);
+      std::memcpy(out + j * kBytes, rows.data(), sizeof rows);
+    }
+  });
 }
 
 // Rows of `kBytes` to twice that, as two pieces that may overlap.
 template <int kBytes>
-void copy_ends(uint8_t* out, const uint8_t* table, const int64_t* offsets, int64_t count, int64_t bytes) {
-  for (int64_t j = 0; j < count; ++j, out += bytes) {
-    const uint8_t* const row = table + offsets[j];
-    copy_bytes<kBytes>(out, row);
-    copy_bytes<kBytes>(out + bytes - kBytes, row + bytes - kBytes);
-  }
+void copy_ends(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t bytes) {
+  for_each_short_row(batch, base, [=, offsets = batch.offsets]<int>(int64_t j) HWY_ATTR {
+    const uint8_t* const row = base + offsets[j];
+    copy_bytes<kBytes>(out + j * bytes, row);
+    copy_bytes<kBytes>(out + (j + 1) * bytes - kBytes, row + bytes - kBytes);
+  });
 }
 
-void copy_long(uint8_t* out, const uint8_t* table, const int64_t* offsets, int64_t count, int64_t bytes) {
+void copy_long(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t bytes) {
+  const int64_t* const offsets = batch.offsets;
   const int64_t ahead = rows_ahead(bytes);
-  for (int64_t j = 0; j < count; ++j, out += bytes) {
-    const uint8_t* const row = table + offsets[j];
-    const uint8_t* const later = table + offsets[std::min(j + ahead, count - 1)];
+  for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j, out += bytes) {
+    const uint8_t* const row = base + offsets[j];
+    const uint8_t* const later = base + offsets[std::min(j + ahead, last)];
     for (int64_t i = 0; i < bytes - kLineBytes; i += kLineBytes) {
-      __builtin_prefetch(later + i);
+      prefetch(later, i);
       copy_bytes<kLineBytes>(out + i, row + i);
     }
-    __builtin_prefetch(later + bytes - kLineBytes);
-    __builtin_prefetch(later + bytes - 1);
+    prefetch(later, bytes - kLineBytes);
+    prefetch(later, bytes - 1);
     copy_bytes<kLineBytes>(out + bytes - kLineBytes, row + bytes - kLineBytes);
   }
 }
 
-// Packs the rows of `bytes` bytes that start at `table + offsets[j]` into `out`.
-void copy_rows(uint8_t* out, const uint8_t* table, const int64_t* offsets, int64_t count, int64_t bytes) {
+// Packs a batch's rows of `bytes` bytes into `out`.
+void copy_rows(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t bytes) {
   switch (bytes) {
-    case 1: return copy_exact<1>(out, table, offsets, count);
-    case 2: return copy_exact<2>(out, table, offsets, count);
-    case 4: return copy_exact<4>(out, table, offsets, count);
-    case 8: return copy_exact<8>(out, table, offsets, count);
-    case 16: return copy_exact<16>(out, table, offsets, count);
-    case 32: return copy_exact<32>(out, table, offsets, count);
+    case 1: return copy_exact<1>(out, base, batch);
+    case 2: return copy_exact<2>(out, base, batch);
+    case 4: return copy_exact<4>(out, base, batch);
+    case 8: return copy_exact<8>(out, base, batch);
+    case 16: return copy_exact<16>(out, base, batch);
+    case 32: return copy_exact<32>(out, base, batch);
     default: break;
   }
-  if (bytes >= 64) return copy_long(out, table, offsets, count, bytes);
-  if (bytes > 32) return copy_ends<32>(out, table, offsets, count, bytes);
-  if (bytes > 16) return copy_ends<16>(out, table, offsets, count, bytes);
-  if (bytes > 8) return copy_ends<8>(out, table, offsets, count, bytes);
-  if (bytes > 4) return copy_ends<4>(out, table, offsets, count, bytes);
-  copy_ends<2>(out, table, offsets, count, bytes);
+  if (bytes >= kLineBytes) return copy_long(out, base, batch, bytes);
+  if (bytes > 32) return copy_ends<32>(out, base, batch, bytes);
+  if (bytes > 16) return copy_ends<16>(out, base, batch, bytes);
+  if (bytes > 8) return copy_ends<8>(out, base, batch, bytes);
+  if (bytes > 4) return copy_ends<4>(out, base, batch, bytes);
+  copy_ends<2>(out, base, batch, bytes);
+}
+
+// `to` is aligned to a line.
+HWY_INLINE void stream_line(uint8_t* to, const uint8_t* from) {
+  const hn::CappedTag<uint64_t, kLineBytes / sizeof(uint64_t)> d;
+  for (size_t i = 0; i < kLineBytes; i += hn::Lanes(d) * sizeof(uint64_t)) {
+    hn::Stream(hn::LoadU(d, reinterpret_cast<const uint64_t*>(from + i)), d, reinterpret_cast<uint64_t*>(to + i));
+  }
+}
+
+// As `copy_long`, but past the caches. Only whole lines of the output can be streamed, so one that spans two rows is
+// pieced together first.
+void stream_rows(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t bytes) {
+  const int64_t* const offsets = batch.offsets;
+  const int64_t ahead = rows_ahead(bytes);
+  alignas(kLineBytes) std::array<uint8_t, 2 * kLineBytes> seam;  // The end of one row, and the start of the next.
+  for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j, out += bytes) {
+    const uint8_t* const row = base + offsets[j];
+    const uint8_t* const later = base + offsets[std::min(j + ahead, last)];
+    auto i = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(out) % kLineBytes);
+    if (i != 0) {
+      prefetch(later, 0);
+      if (j == 0) {
+        std::memcpy(out, row, i);
+      } else {
+        copy_bytes<kLineBytes>(seam.data(), base + offsets[j - 1] + bytes - kLineBytes);
+        copy_bytes<kLineBytes>(seam.data() + kLineBytes, row);
+        stream_line(out + i - kLineBytes, seam.data() + i);
+      }
+    }
+    for (; i + kLineBytes <= bytes; i += kLineBytes) {
+      prefetch(later, i);
+      stream_line(out + i, row + i);
+    }
+    prefetch(later, i - (i == bytes));
+    prefetch(later, bytes - 1);
+    if (j + 1 == count) std::memcpy(out + i, row + i, bytes - i);
+  }
 }
 
 }  // namespace
@@ -82,20 +131,28 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace reel::cpu {
 namespace {
+
 HWY_EXPORT(copy_rows);
-}
+HWY_EXPORT(stream_rows);
+
+// An output this large would push the table out of the last cache, and be gone itself before it is read.
+constexpr int64_t kStreamedBytes = 12 << 20;
+
+}  // namespace
 
 void gather(const GatherCall& call) {
   const Picks& picks = call.picks;
   const RowShape shape(picks);
   const int64_t element = size_of(picks.dtype);
   const int64_t bytes = shape.width * element;
+  const bool streams = shape.total * bytes >= kStreamedBytes && bytes >= kLineBytes;
+  const auto copy = streams ? &HWY_DYNAMIC_DISPATCH(stream_rows) : &HWY_DYNAMIC_DISPATCH(copy_rows);
   parallel_for(shape.total, rows_per_thread(bytes), [&](int64_t begin, int64_t end) {
     RowWalk(picks, shape, element).for_each_batch(begin, end, [&](const RowBatch& batch) {
-      HWY_DYNAMIC_DISPATCH(copy_rows)
-      (static_cast<uint8_t*>(picks.values) + batch.first * bytes, static_cast<const uint8_t*>(picks.table) + batch.base,
-       batch.offsets, batch.count, bytes);
+      copy(static_cast<uint8_t*>(picks.values) + batch.first * bytes,
+           static_cast<const uint8_t*>(picks.table) + batch.base, batch, bytes);
     });
+    if (streams) hwy::FlushStream();
   });
 }
 

@@ -16,6 +16,15 @@ constexpr int64_t kGroup = 4096;
 // Groups that are worth waking a thread for.
 constexpr int64_t kGroupGrain = 32;
 
+// The positions of the set bits of each byte. Highway's Compress is as fast only with AVX-512.
+alignas(16) constexpr auto kSetBits = [] {
+  std::array<std::array<uint16_t, 8>, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte) {
+    for (unsigned rest = byte, at = 0; rest != 0; rest &= rest - 1) table[byte][at++] = std::countr_zero(rest);
+  }
+  return table;
+}();
+
 // The layout of a call's marks: the bits, then for each group how many nonzero elements come before it, then the total.
 template <class Word>
 struct Marks {
@@ -45,8 +54,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// With more nonzero elements than this per word, compressing vectors beats finding bits one by one.
-constexpr int64_t kDenseBitsPerWord = HWY_MAX_BYTES >= 64 ? 2 : HWY_MAX_BYTES >= 32 ? 4 : kWordBits;
+// With more nonzero elements than this per word, looking up each byte beats finding bits one by one.
+constexpr int64_t kDenseBitsPerWord = 2;
 // Coordinates are formed for this many elements at a time.
 constexpr int64_t kTile = 256;
 
@@ -104,40 +113,42 @@ int64_t mark(Buffer in, int64_t first, int64_t count, uint64_t* bits) {
   }
 }
 
-// Lists the positions of the `found` set bits, and may write a word's worth past the last.
-void list_positions(const uint64_t* bits, int64_t words, int64_t found, int32_t* out) {
+// Lists the positions of the `found` set bits, and may write eight more.
+void list_positions(const uint64_t* bits, int64_t words, int64_t found, uint16_t* HWY_RESTRICT out) {
   if (found > words * kDenseBitsPerWord) {
-    const hn::CappedTag<int32_t, kWordBits> d;
-    const size_t lanes = hn::Lanes(d);
-    auto positions = hn::Iota(d, 0);
+    const hn::CappedTag<uint16_t, 8> d;
+    auto first = hn::Zero(d);
     for (int64_t w = 0; w < words; ++w) {
-      for (size_t i = 0; i < kWordBits; i += lanes) {
-        const uint64_t rest = bits[w] >> i;
-        const auto mask = hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&rest));
-        hn::StoreU(hn::Compress(positions, mask), d, out);
-        out += hn::CountTrue(d, mask);
-        positions = hn::Add(positions, hn::Set(d, static_cast<int32_t>(lanes)));
+#pragma GCC unroll 8
+      for (int shift = 0; shift < kWordBits; shift += 8) {
+        const auto byte = static_cast<uint8_t>(bits[w] >> shift);
+        for (size_t i = 0; i < 8; i += hn::Lanes(d)) {
+          hn::StoreU(hn::Add(first, hn::LoadU(d, &kSetBits[byte][i])), d, out + i);
+        }
+        out += std::popcount(uint32_t{byte});
+        first = hn::Add(first, hn::Set(d, 8));
       }
     }
     return;
   }
   // Writing a few positions whether or not they exist spares most words a branch that no processor can predict.
   constexpr int kUnconditional = 4;
+  constexpr uint64_t kTopBit = uint64_t{1} << 63;
   for (int64_t w = 0; w < words; ++w) {
     uint64_t word = bits[w];
-    int32_t* next = out;
+    uint16_t* next = out;
     out += std::popcount(word);
     do {
       for (int i = 0; i < kUnconditional; ++i, word &= word - 1) {
-        *next++ = static_cast<int32_t>(w * kWordBits) + std::countr_zero(word);
+        *next++ = static_cast<uint16_t>(w * kWordBits + hwy::Num0BitsBelowLS1Bit_Nonzero64(word | kTopBit));
       }
     } while (word != 0);
   }
 }
 
 // Adds each of `steps` to the coordinate `start` of an axis, and leaves in it the carry into the next axis.
-// A carry is below 2^12, so the rounding of the quotient stays far within the half that is added.
-void step_axis(int32_t* HWY_RESTRICT steps, int64_t count, int64_t start, int64_t size, int64_t* HWY_RESTRICT out) {
+// A sum is below 2^13, so the rounding of the quotient stays far within the half that is added.
+void step_axis(uint16_t* HWY_RESTRICT steps, int64_t count, int64_t start, int64_t size, int64_t* HWY_RESTRICT out) {
   if (size > kGroup) {
     for (int64_t j = 0; j < count; ++j) {
       const int64_t sum = start + steps[j];
@@ -149,8 +160,9 @@ void step_axis(int32_t* HWY_RESTRICT steps, int64_t count, int64_t start, int64_
   const float inverse = 1.0F / static_cast<float>(size);
   for (int64_t j = 0; j < count; ++j) {
     const int32_t sum = static_cast<int32_t>(start) + steps[j];
-    steps[j] = static_cast<int32_t>((static_cast<float>(sum) + 0.5F) * inverse);
-    out[j] = sum - steps[j] * static_cast<int32_t>(size);
+    const auto carry = static_cast<int32_t>((static_cast<float>(sum) + 0.5F) * inverse);
+    steps[j] = static_cast<uint16_t>(carry);
+    out[j] = sum - carry * static_cast<int32_t>(size);
   }
 }
 
@@ -170,7 +182,7 @@ void write_group(const WriteNonzeroCall& call, int64_t group) {
   const auto first = static_cast<int64_t>(marks.before[group]);
   const auto found = static_cast<int64_t>(marks.before[group + 1]) - first;
   if (found == 0) return;
-  alignas(64) std::array<int32_t, kGroup + kWordBits> positions;
+  alignas(64) std::array<uint16_t, kGroup + 8> positions;
   const int64_t word = group * (kGroup / kWordBits);
   list_positions(marks.bits + word, std::min(kGroup / kWordBits, marks.words - word), found, positions.data());
 
@@ -186,7 +198,7 @@ void write_group(const WriteNonzeroCall& call, int64_t group) {
   alignas(64) Columns columns;
   for (int64_t done = 0; done < found; done += kTile) {
     const int64_t count = std::min(kTile, found - done);
-    int32_t* const steps = positions.data() + done;
+    uint16_t* const steps = positions.data() + done;
     for (int axis = rank - 1; axis >= 0; --axis) {
       int64_t* const column = direct ? call.out + axis * call.found + first + done : columns[axis].data();
       if (axis > 0) {

@@ -54,6 +54,13 @@ HWY_EXPORT(add_ramp);
 constexpr int64_t kCheckGrain = int64_t{1} << 15;
 // Shorter ramps cost less in line than through a call to vector code.
 constexpr int64_t kShortRamp = 8;
+// Out-of-order execution hides the latency of L3 from short rows. Only a larger table needs them prefetched.
+constexpr int64_t kDistantTableBytes = 8 << 20;
+// Sweeping fetches lines that no row needs, but at twice the rate of scattered fetches. The lane in use and the next
+// must both stay in L2. The lead, on top of a lane, covers the latency of memory.
+constexpr int64_t kSweptBytesPerRow = 2 * kLineBytes;
+constexpr int64_t kSweptLaneBytes = 256 << 10;
+constexpr int64_t kSweepLead = 4096;
 
 // Searching from the start makes the report the same whichever thread met whichever index. There must be one.
 [[noreturn, gnu::cold, gnu::noinline]] void throw_first_bad_index(const Indices& indices) {
@@ -86,13 +93,13 @@ void check_indices(const CheckIndicesCall& call) {
 }
 
 RowBatch RowWalk::next(int64_t begin, int64_t end) {
-  const int64_t stride = picks_.stride * unit_;
+  const int64_t stride = picks_.stride * element_;
   int64_t count = std::min(kBatchRows, end - begin);
   int64_t* const offsets = offsets_.data();
   if (picks_.per_element) {
     resolve_indices(picks_.indices, begin, count, stride, offsets);
     shape_.per_pick == 1 ? add_lane_offsets(begin, count) : add_inner_offsets(begin, count);
-    return {begin, count, 0, offsets};
+    return {begin, count, 0, offsets, count, {}};
   }
   if (shape_.per_lane <= kBatchRows && picks_.outer.count > 1) return next_of_pattern(begin, end);
 
@@ -100,7 +107,7 @@ RowBatch RowWalk::next(int64_t begin, int64_t end) {
   const int64_t row = begin - lane * shape_.per_lane;
   count = std::min(count, shape_.per_lane - row);
   list_shared(row, count);
-  return {begin, count, picks_.outer.offsets(lane)[0] * unit_, offsets};
+  return {begin, count, picks_.outer.offsets(lane)[0] * element_, offsets, count, {}};
 }
 
 // Short lanes that share their indices differ only in their base: the offsets of several are listed once.
@@ -110,19 +117,43 @@ RowBatch RowWalk::next_of_pattern(int64_t begin, int64_t end) {
   if (pattern_rows_ == 0) {
     pattern_rows_ = std::min(kBatchRows / per_lane, outer.sizes[0]) * per_lane;
     list_shared(0, per_lane);
-    const int64_t step = outer.strides[0][0] * unit_;
+    const int64_t step = outer.strides[0][0] * element_;
     for (int64_t j = per_lane; j < pattern_rows_; ++j) offsets_[j] = offsets_[j - per_lane] + step;
+    pattern_step_ = pattern_rows_ / per_lane * step;
   }
   const int64_t lane = begin / per_lane;
   const int64_t row = begin - lane * per_lane;
-  const int64_t evenly_spaced = (outer.sizes[0] - lane % outer.sizes[0]) * per_lane;
-  const int64_t count = std::min(std::min(pattern_rows_, evenly_spaced) - row, end - begin);
-  return {begin, count, outer.offsets(lane)[0] * unit_, offsets_.data() + row};
+  pattern_end_ = std::min((lane / outer.sizes[0] + 1) * outer.sizes[0] * per_lane, end);
+  const int64_t count = std::min(pattern_rows_ - row, pattern_end_ - begin);
+  return {begin, count, outer.offsets(lane)[0] * element_, offsets_.data() + row, count, {}};
+}
+
+void RowWalk::plan_lookahead(RowBatch& batch) const {
+  const int64_t row_bytes = shape_.width * element_;
+  const int64_t lane_bytes = picks_.indices.bounds.size * picks_.inner.count * element_;
+  const int64_t table_bytes = lane_bytes * picks_.outer.count;
+  const int64_t step = picks_.outer.strides[0][0] * element_;
+  const bool lanes_in_order =
+      picks_.outer.rank == 1 && step >= lane_bytes && std::abs(picks_.stride) * element_ <= step;
+  Lookahead& lookahead = batch.lookahead;
+  if (table_bytes > kCachedTableBytes && row_bytes < kLineBytes && lanes_in_order &&
+      step <= std::min(kSweptLaneBytes, shape_.per_lane * kSweptBytesPerRow)) {
+    const int64_t reached = batch.first * step / shape_.per_lane;
+    lookahead = {Lookahead::sweep, reached + step + kSweepLead - batch.base, step * kGroupRows / shape_.per_lane};
+  } else if (table_bytes > (row_bytes < kLineBytes ? kDistantTableBytes : kCachedTableBytes)) {
+    lookahead.kind = Lookahead::rows;
+    // The last rows of a full batch are left to the next, so that prefetching does not pause between the two.
+    if (batch.count == kBatchRows && pattern_rows_ == 0) batch.count -= kMostRowsAhead;
+  }
+  if (picks_.per_element || (picks_.outer.count == 1 && shape_.per_pick == 1)) {
+    const int64_t next = batch.first + batch.listed;
+    lookahead.indices = static_cast<const uint8_t*>(picks_.indices.data) + next * size_of(picks_.indices.dtype);
+  }
 }
 
 // Lists rows of lane 0, for indices that all lanes share.
 void RowWalk::list_shared(int64_t begin, int64_t count) {
-  const int64_t stride = picks_.stride * unit_;
+  const int64_t stride = picks_.stride * element_;
   const int64_t per_pick = shape_.per_pick;
   if (per_pick == 1) return resolve_indices(picks_.indices, begin, count, stride, offsets_.data());
 
@@ -144,7 +175,7 @@ void RowWalk::add_lane_offsets(int64_t begin, int64_t count) {
   int64_t lane = begin / picks_.count;
   int64_t left = picks_.count - (begin - lane * picks_.count);
   for (int64_t done = 0; done < count; done += left, left = picks_.count, ++lane) {
-    ramp(offsets_.data() + done, std::min(left, count - done), picks_.outer.offsets(lane)[0] * unit_, 0);
+    ramp(offsets_.data() + done, std::min(left, count - done), picks_.outer.offsets(lane)[0] * element_, 0);
   }
 }
 
@@ -152,14 +183,14 @@ void RowWalk::add_lane_offsets(int64_t begin, int64_t count) {
 void RowWalk::add_inner_offsets(int64_t begin, int64_t count) {
   const Loop<1>& inner = picks_.inner;
   const int axis = shape_.first_axis;
-  const int64_t step = inner.strides[axis][0] * unit_;
+  const int64_t step = inner.strides[axis][0] * element_;
   int64_t lane = begin / shape_.per_lane;
   int64_t in_lane = begin - lane * shape_.per_lane;
   int64_t in_pick = in_lane % shape_.per_pick;
   int64_t left = inner.sizes[axis] - in_pick % inner.sizes[axis];
   for (int64_t done = 0; done < count; done += left, left = inner.sizes[axis]) {
     const int64_t start = picks_.outer.offsets(lane)[0] + inner.offsets(in_pick, axis)[0];
-    ramp(offsets_.data() + done, std::min(left, count - done), start * unit_, step);
+    ramp(offsets_.data() + done, std::min(left, count - done), start * element_, step);
     in_pick += left;
     in_lane += left;
     if (in_pick == shape_.per_pick) in_pick = 0;

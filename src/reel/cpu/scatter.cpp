@@ -56,10 +56,10 @@ class Scatter {
  private:
   uint8_t* table() const { return static_cast<uint8_t*>(picks_.table); }
 
-  void apply(const RowBatch& batch, const int64_t* offsets, const uint16_t* sources, int64_t count) const {
-    const auto* const values = static_cast<const uint8_t*>(picks_.values);
-    kernel_({table() + batch.base, offsets, values + batch.first * shape_.width * size_of(picks_.dtype), sources, count,
-             shape_.width * size_of(picks_.dtype)});
+  void apply(const RowBatch& batch, const uint16_t* sources) const {
+    const int64_t bytes = shape_.width * size_of(picks_.dtype);
+    kernel_({batch, table() + batch.base, static_cast<const uint8_t*>(picks_.values) + batch.first * bytes, sources,
+             bytes});
   }
 
   void run_lanes(int64_t begin, int64_t end) const {
@@ -69,8 +69,10 @@ class Scatter {
     for (int64_t lane = begin; lane < end; lane += step) {
       const int64_t lanes = std::min(step, end - lane);
       if (zero_) std::memset(table() + lane * lane_bytes, 0, lanes * lane_bytes);
-      walk.for_each_batch(lane * shape_.per_lane, (lane + lanes) * shape_.per_lane,
-                          [&](const RowBatch& batch) { apply(batch, batch.offsets, kAllRows.data(), batch.count); });
+      walk.for_each_batch(lane * shape_.per_lane, (lane + lanes) * shape_.per_lane, [&](RowBatch batch) {
+        if (zero_ && lane_bytes <= kCachedTableBytes) batch.lookahead = {.indices = batch.lookahead.indices};
+        apply(batch, kAllRows.data());
+      });
     }
   }
 
@@ -98,7 +100,7 @@ class Scatter {
         sources[kept] = static_cast<uint16_t>(j);
         kept += static_cast<uint64_t>(offset + shift) < bytes ? 1 : 0;
       }
-      apply(batch, offsets.data(), sources.data(), kept);
+      apply({batch.first, kept, batch.base, offsets.data(), kept, {Lookahead::rows}}, sources.data());
     });
   }
 
@@ -148,7 +150,7 @@ void add_in_wide_rows(const Picks& picks) {
     const int64_t capacity = int64_t{1} << bits;
     const Scratch<int64_t> map(allocator(), capacity);
     std::fill_n(map.data(), capacity, -1);
-    RowWalk(picks, shape, 1).for_each_batch(0, shape.total, [&](const RowBatch& batch) {
+    RowWalk(picks, shape, size_of(picks.dtype)).for_each_batch(0, shape.total, [&](const RowBatch& batch) {
       for (int64_t j = 0; j < batch.count; ++j) {
         const int64_t offset = batch.base + batch.offsets[j];
         uint64_t at = static_cast<uint64_t>(offset) * 0x9E3779B97F4A7C15U >> (64 - bits);

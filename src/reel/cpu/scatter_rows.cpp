@@ -51,11 +51,13 @@ HWY_INLINE void combine_tail(typename Combine::Sum* to, const typename Combine::
 
 template <class Combine, int kWidth>
 void combine_exact(const RowUpdates& updates) {
-  const auto [table, offsets, values, sources, count, bytes] = updates;
-  for (int64_t j = 0; j < count; ++j) {
-    Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(table + offsets[j]),
-                                    reinterpret_cast<const typename Combine::Value*>(values) + sources[j] * kWidth);
-  }
+  const auto* const values = reinterpret_cast<const typename Combine::Value*>(updates.values);
+  const auto combine = [=, base = updates.base, offsets = updates.batch.offsets,
+                        sources = updates.sources]<int>(int64_t j) {
+    Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]),
+                                    values + sources[j] * kWidth);
+  };
+  for_each_short_row(updates.batch, updates.base, combine);
 }
 
 template <class Combine>
@@ -63,7 +65,7 @@ void combine_rows(const RowUpdates& updates) {
   using Sum = typename Combine::Sum;
   using Value = typename Combine::Value;
   constexpr int kLine = kLineBytes / sizeof(Sum);
-  const auto [table, offsets, values, sources, count, bytes] = updates;
+  const auto [batch, base, values, sources, bytes] = updates;
   const int64_t width = bytes / int64_t{sizeof(Value)};
   switch (width) {
     case 1: return combine_exact<Combine, 1>(updates);
@@ -72,19 +74,24 @@ void combine_rows(const RowUpdates& updates) {
     case 8: return combine_exact<Combine, 8>(updates);
     default: break;
   }
-  const int64_t ahead = rows_ahead(width * int64_t{sizeof(Sum)});
-  for (int64_t j = 0; j < count; ++j) {
-    auto* const to = reinterpret_cast<Sum*>(table + offsets[j]);
+  const int64_t* const offsets = batch.offsets;
+  const int64_t ahead = rows_ahead(width * int64_t{sizeof(Sum)} + bytes);
+  for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j) {
+    const int64_t later = std::min(j + ahead, last);
+    auto* const to = reinterpret_cast<Sum*>(base + offsets[j]);
     const auto* const from = reinterpret_cast<const Value*>(values + sources[j] * bytes);
-    const auto* const later = reinterpret_cast<const Sum*>(table + offsets[std::min(j + ahead, count - 1)]);
+    const auto* const later_to = reinterpret_cast<const Sum*>(base + offsets[later]);
+    const auto* const later_from = reinterpret_cast<const Value*>(values + sources[later] * bytes);
     int64_t i = 0;
     for (; i + kLine <= width; i += kLine) {
-      __builtin_prefetch(later + i);
+      prefetch(later_to + i, 0);
+      prefetch(later_from + i, 0);
       Combine::template apply<kLine>(to + i, from + i);
     }
     if (i == width) continue;
-    __builtin_prefetch(later + i);
-    __builtin_prefetch(later + width - 1);
+    prefetch(later_to + i, 0);
+    prefetch(later_to + width - 1, 0);
+    prefetch(later_from + width - 1, 0);
     combine_tail<Combine, kLine / 2>(to + i, from + i, width);
   }
 }
@@ -103,7 +110,7 @@ RowKernel choose_add(DType dtype) {
 template <class T>
 void convert_rows_of(T* table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen) {
   for (int64_t j = 0; j < count; ++j, packed += width) {
-    T* const row = table + offsets[j];
+    T* const row = table + offsets[j] / int64_t{sizeof(T)};
     if (widen) {
       for (int64_t i = 0; i < width; ++i) packed[i] = row[i];
     } else {

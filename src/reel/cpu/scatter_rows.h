@@ -6,13 +6,12 @@
 
 namespace reel::cpu {
 
-/// Row `sources[j]` of the values goes to `table + offsets[j]`, for j below `count`.
+/// Row `sources[j]` of the values goes to `base + batch.offsets[j]`.
 struct RowUpdates {
-  uint8_t* table;
-  const int64_t* offsets;
+  const RowBatch& batch;
+  uint8_t* base;
   const uint8_t* values;
   const uint16_t* sources;
-  int64_t count;
   int64_t bytes;  ///< In a row of the values.
 };
 
@@ -31,7 +30,7 @@ RowKernel assign_kernel();
 /// Adds rows of an inexact `dtype` to a table of its `accumulation_dtype`.
 RowKernel add_kernel(DType dtype);
 
-/// Converts the rows of a 16-bit table that start at the elements `offsets` to packed rows of floats, or back.
+/// Converts the rows of a 16-bit table that start `offsets` bytes into it to packed rows of floats, or back.
 void convert_rows(Buffer table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen);
 
 }  // namespace reel::cpu
