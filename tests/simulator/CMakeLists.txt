@@ -30,3 +30,8 @@ target_link_options(reel_cuda_simulator PRIVATE LINKER:--no-undefined)
 set_target_properties(reel_cuda_simulator PROPERTIES
   OUTPUT_NAME reel_cuda
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/simulator)
+
+# The kernels' own tests again, with the 64-bit offsets that otherwise only huge tensors reach.
+add_test(NAME cuda.simulated.wide_offsets COMMAND reel_tests [cuda]~[.])
+set_tests_properties(cuda.simulated.wide_offsets PROPERTIES ENVIRONMENT
+  "REEL_TEST_DEVICE=cuda;REEL_CUDA_LIBRARY=$<TARGET_FILE:reel_cuda_simulator>;REEL_CUDA_WIDE_OFFSETS=1")
