@@ -1,0 +1,48 @@
+// The GPU's indexing kernels are checked against the CPU's, which share no algorithm with them, bit for bit.
+#pragma once
+#include "support/test.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <vector>
+
+namespace reel::test {
+
+/// Empty if the two have one shape, one dtype and the same bits; else what differs.
+inline std::string difference(const Tensor& actual, const Tensor& expected) {
+  if (actual.shape() != expected.shape() || actual.dtype() != expected.dtype()) return "the shape or the dtype";
+  const Tensor ours = actual.detach().to(Device::cpu()).contiguous();
+  const Tensor theirs = expected.detach().to(Device::cpu()).contiguous();
+  const auto* const first = static_cast<const uint8_t*>(ours.data_ptr());
+  const auto* const end = first + ours.numel() * size_of(ours.dtype());
+  const auto* const at = std::mismatch(first, end, static_cast<const uint8_t*>(theirs.data_ptr())).first;
+  return at == end ? "" : "element " + std::to_string((at - first) / size_of(ours.dtype()));
+}
+
+/// Elements of random bits, so floats include NaNs of both signs, and denormals.
+inline Tensor random_bits(const Shape& shape, DType dtype) {
+  Tensor x = empty(shape, dtype);
+  std::mt19937 random(x.numel());
+  std::generate_n(static_cast<uint8_t*>(x.data_ptr()), x.numel() * size_of(dtype),
+                  [&] { return static_cast<uint8_t>(random() & (dtype == bool_ ? 1 : 255)); });
+  return x;
+}
+
+enum class Skew : uint8_t { uniform, heavy_head, one_row };
+
+/// Positions in an axis of `size`, half of them counted from the end.
+inline Tensor positions(const Shape& shape, int64_t size, Skew skew = Skew::uniform) {
+  Tensor index = empty(shape, int64);
+  std::mt19937_64 random(index.numel() + size);
+  std::generate_n(static_cast<int64_t*>(index.data_ptr()), index.numel(), [&] {
+    auto row = static_cast<int64_t>(random() % size);
+    if (skew == Skew::heavy_head) row >>= random() % 16;
+    if (skew == Skew::one_row) row = size / 2;
+    return random() % 2 == 0 ? row : row - size;
+  });
+  return index;
+}
+
+}  // namespace reel::test
