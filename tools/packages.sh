@@ -7,7 +7,7 @@
   example_packages=(libcli11-dev zlib1g-dev)
   data_packages=(dataset-fashion-mnist)
   test_packages=(catch2 libboost-context-dev)
-  lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
+  lint_packages=(git jq clang-format clang-tidy libomp-dev shellcheck python3-venv)
 }
 
 install_packages() {

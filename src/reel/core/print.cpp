@@ -94,7 +94,7 @@ std::vector<std::string> format_floats(const std::vector<double>& values, DType 
     std::string text = std::isnan(value) ? "nan"
                        : is_positional   ? fmt::format("{:#.{}f}", value, digits[i])
                                          : fmt::format("{:#.{}e}", value, most);
-    if (imaginary) text = (text[0] == '-' ? "" : "+") + text + "j";
+    if (imaginary) text = fmt::format("{}{}j", text[0] == '-' ? "" : "+", text);
     texts.push_back(text + std::string(is_positional ? most - digits[i] : 0, ' '));
   }
   align_right(texts);
