@@ -15,7 +15,8 @@ Tensor like_gradient(const Backward& pass, const Operand& operand) {
                              : full({}, operand.scalar(), gradient.dtype(), gradient.device());
 }
 
-void refuse_zero_divisor(const Op& op, DType dtype, const Operand& divisor) {
+void check_divisor(const Op& op, DType dtype, const Operand& divisor) {
+  op.refuse_dtype_unless(dtype != bool_, dtype);
   if (is_inexact(dtype)) return;
   // The check is on what the kernel will see: a 0-D tensor is narrowed to the other operand's dtype.
   if (divisor.is_tensor() ? !all(divisor.tensor().to(dtype)).item<bool>() : divisor.scalar().integer() == 0) {
@@ -104,6 +105,7 @@ Tensor div(const Operand& a, const Operand& b) {
 Tensor pow(const Operand& base, const Operand& exponent) {
   Op op("pow", base, exponent);
   const DType dtype = common_dtype(base, exponent);
+  op.refuse_dtype_unless(dtype != bool_, dtype);
   const bool is_fixed_power = !exponent.is_tensor() && !is_complex(exponent.dtype());
   if (is_fixed_power && !is_inexact(dtype) && exponent.scalar().integer() < 0) {
     op.fail<ValueError>("an integer cannot be raised to the negative power {}; cast it to a float first",
@@ -139,7 +141,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 Tensor floor_divide(const Operand& a, const Operand& b) {
   Op op("floor_divide", a, b);
   const DType dtype = common_dtype(a, b);
-  refuse_zero_divisor(op, dtype, b);
+  check_divisor(op, dtype, b);
   op.record_zero_gradient();
   return elementwise(op, Formula::floor_divide, dtype, a, b);
 }
@@ -147,7 +149,7 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
 Tensor remainder(const Operand& a, const Operand& b) {
   Op op("remainder", a, b);
   const DType dtype = common_dtype(a, b);
-  refuse_zero_divisor(op, dtype, b);
+  check_divisor(op, dtype, b);
   op.record(
       [](Backward& pass, const Operand& x, const Operand& y) {
         if (pass.wants(1)) pass.pass(1, -floor_divide(x, y) * pass.grad());
