@@ -50,7 +50,11 @@ REEL_PORTABLE Complex128 exp(Complex128 z) {
   const double radius = std::exp(z.re);
   return z.im == 0 ? Complex128(radius, z.im) : Complex128(radius * std::cos(z.im), radius * std::sin(z.im));
 }
-REEL_PORTABLE Complex128 log(Complex128 z) { return Complex128(std::log(abs(z).re), std::atan2(z.im, z.re)); }
+REEL_PORTABLE Complex128 log(Complex128 z) {
+  // Near the unit circle a rounded radius has lost the digits of its logarithm.
+  const double excess = (z.re - 1) * (z.re + 1) + z.im * z.im;
+  return Complex128(std::fabs(excess) < 0.5 ? std::log1p(excess) / 2 : std::log(abs(z).re), std::atan2(z.im, z.re));
+}
 REEL_PORTABLE Complex128 sqrt(Complex128 z) {
   if (z == Complex128(0)) return Complex128(0, z.im);
   if (std::isinf(z.im)) return Complex128(std::fabs(z.im), z.im);
