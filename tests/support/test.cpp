@@ -1,6 +1,7 @@
 #include <support/test.h>
 
 #include <cstdlib>
+#include <numeric>
 
 namespace reel::test {
 namespace {
@@ -33,16 +34,40 @@ bool is_simulated() {
 Tensor on_device(const Tensor& x) { return x.to(test_device()); }
 Tensor on_device(const Tensor& x, DType dtype) { return x.to(dtype).to(test_device()); }
 
+Tensor doubles(const std::vector<double>& values, const Shape& shape) {
+  return from_vector(values, shape, test_device());
+}
+Tensor longs(const std::vector<int64_t>& values, const Shape& shape) {
+  return from_vector(values, shape, test_device());
+}
+Tensor leaf(const std::vector<double>& values, const Shape& shape) { return doubles(values, shape).requires_grad_(); }
+
+Tensor counting(const Shape& shape, DType dtype) {
+  std::vector<int64_t> values(static_cast<size_t>(Layout::row_major(shape).numel()));
+  std::iota(values.begin(), values.end(), 0);
+  return on_device(from_vector(values, shape), dtype);
+}
+
+std::vector<uint8_t> bytes_of(const Tensor& x) {
+  std::vector<uint8_t> bytes(static_cast<size_t>(x.numel() * size_of(x.dtype())));
+  to_data(x, bytes.data(), x.dtype());
+  return bytes;
+}
+
+int64_t live_bytes() {
+  return memory_stats().live_bytes + (test_device().is_cpu() ? 0 : memory_stats(test_device()).live_bytes);
+}
+
 IsClose IsEqual(const Tensor& expected) { return IsClose(expected, {.relative = 0, .absolute = 0, .equal_nan = true}); }
 
-CheckResult check_error(bool (*is_expected)(const Error&), std::string_view pattern,
+CheckResult check_error(bool (*is_expected)(const Error*), std::string_view pattern,
                         const std::function<void()>& action) {
   try {
     action();
     synchronize();
   } catch (const Error& error) {
     const std::string message = error.what();
-    if (!is_expected(error)) return {"an error of another type was thrown: " + message};
+    if (!is_expected(&error)) return {"an error of another type was thrown: " + message};
     if (!holds_pieces(message, pattern)) return {"'" + message + "' does not match '" + std::string(pattern) + "'"};
     return {};
   }

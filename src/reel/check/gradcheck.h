@@ -14,7 +14,7 @@ struct GradcheckOptions {
   /// The half width of the central differences: about 1e-6 if left out. No kink may lie within it.
   std::optional<double> step{};
   /// The relative and absolute error allowed, on top of the differences' own rounding. If left out they follow the
-  /// dtype; for float64 they are 1e-5 and 1e-8.
+  /// dtype; for float64 they are 1e-5 and 1e-7.
   std::optional<double> relative{};
   std::optional<double> absolute{};
 
