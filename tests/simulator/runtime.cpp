@@ -123,6 +123,11 @@ cudaError_t cudaGetDevice(int* index) {
 
 cudaError_t cudaSetDevice(int index) { return index == 0 ? cudaSuccess : cudaErrorInvalidValue; }
 
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*index*/) {
+  *value = attribute == cudaDevAttrComputeCapabilityMajor ? __CUDA_ARCH_LIST__ / 100 : 0;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
   *properties = {"Simulated GPU", kMemoryBytes, kSharedBytesLimit, kMultiprocessors};
   return cudaSuccess;

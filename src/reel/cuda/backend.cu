@@ -1,6 +1,7 @@
 #include <reel/core/backend.h>
 #include <reel/cuda/kernels.h>
 
+#include <algorithm>
 #include <functional>
 
 namespace reel::cuda {
@@ -60,16 +61,37 @@ std::string explain(cudaError_t status) {
   return status == cudaSuccess || status == cudaErrorNoDevice ? "the driver finds no GPU" : cudaGetErrorString(status);
 }
 
+// As CMake writes it: 90 for compute capability 9.0.
+int architecture_of(int index) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index);
+  return 10 * major + minor;
+}
+
+// The GPUs before the first that is too old for these kernels.
+int count_usable(std::string& why_none) {
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count == 0) {
+    why_none = explain(status);
+    return 0;
+  }
+  constexpr int kOldest = std::min({__CUDA_ARCH_LIST__}) / 10;
+  for (int index = 0; index < count; ++index) {
+    if (const int architecture = architecture_of(index); architecture < kOldest) {
+      why_none = "the GPU is older than any that Reel was built for (configure with -DCMAKE_CUDA_ARCHITECTURES=" +
+                 std::to_string(architecture) + ")";
+      return index;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 }  // namespace reel::cuda
 
-int reel_cuda_device_count(std::string* why_none) {
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (status == cudaSuccess && count > 0) return count;
-  if (why_none != nullptr) *why_none = reel::cuda::explain(status);
-  return 0;
-}
+int reel_cuda_device_count(std::string* why_none) { return reel::cuda::count_usable(*why_none); }
 
 reel::Backend* reel_cuda_open(int index) {
   const reel::cuda::CurrentDevice current(index);

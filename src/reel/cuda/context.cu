@@ -55,7 +55,10 @@ void throw_runtime_error(cudaError_t status, const char* action) {
 }
 
 CurrentDevice::CurrentDevice(int index) noexcept {
-  static const bool has_choice = reel_cuda_device_count(nullptr) > 1;
+  static const bool has_choice = [] {
+    int count = 0;
+    return cudaGetDeviceCount(&count) == cudaSuccess && count > 1;
+  }();
   int current = index;
   if (has_choice && cudaGetDevice(&current) == cudaSuccess && current != index) {
     previous_ = current;
