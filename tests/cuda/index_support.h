@@ -1,6 +1,6 @@
 // The GPU's indexing kernels are checked against the CPU's, which share no algorithm with them, bit for bit.
 #pragma once
-#include "support/test.h"
+#include <cpu/index_support.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -19,15 +19,6 @@ inline std::string difference(const Tensor& actual, const Tensor& expected) {
   const auto* const end = first + ours.numel() * size_of(ours.dtype());
   const auto* const at = std::mismatch(first, end, static_cast<const uint8_t*>(theirs.data_ptr())).first;
   return at == end ? "" : "element " + std::to_string((at - first) / size_of(ours.dtype()));
-}
-
-/// Elements of random bits, so floats include NaNs of both signs, and denormals.
-inline Tensor random_bits(const Shape& shape, DType dtype) {
-  Tensor x = empty(shape, dtype);
-  std::mt19937 random(x.numel());
-  std::generate_n(static_cast<uint8_t*>(x.data_ptr()), x.numel() * size_of(dtype),
-                  [&] { return static_cast<uint8_t>(random() & (dtype == bool_ ? 1 : 255)); });
-  return x;
 }
 
 enum class Skew : uint8_t { uniform, heavy_head, one_row };
