@@ -1,5 +1,7 @@
+#include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
+#include <reel/cpu/picked_table.h>
 #include <reel/cpu/row_walk.h>
 
 #include <cstring>
@@ -86,6 +88,42 @@ void copy_rows(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t
   copy_ends<2>(out, base, batch, bytes);
 }
 
+template <class Word>
+void copy_strided_as(uint8_t* HWY_RESTRICT out, const uint8_t* base, const RowBatch& batch, int64_t width,
+                     int64_t step) {
+  constexpr int64_t kBytes = sizeof(Word);
+  const int64_t span = (width - 1) * step * kBytes;
+  // Rows that leave most of their lines unused are not prefetched.
+  const int64_t reach = std::abs(step) * kBytes < kLineBytes ? std::abs(span) + kLineBytes : 0;
+  const int64_t ahead = rows_ahead(reach + 1);
+  for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j, out += width * kBytes) {
+    const int64_t later = batch.offsets[std::min(j + ahead, last)] + std::min<int64_t>(span, 0);
+    for (int64_t at = 0; at < reach; at += kLineBytes) prefetch(base, later + at);
+    const uint8_t* const row = base + batch.offsets[j];
+    const auto copy_word = [&](int64_t to, int64_t from) {
+      Word word;
+      std::memcpy(&word, row + from * kBytes, kBytes);
+      std::memcpy(out + to * kBytes, &word, kBytes);
+    };
+    if (step == 0) {
+      for (int64_t i = 0; i < width; ++i) copy_word(i, 0);
+    } else {
+      for (int64_t i = 0; i < width; ++i) copy_word(i, i * step);
+    }
+  }
+}
+
+// Packs rows of `width` elements of `element` bytes, at most 8, that lie `step` elements apart.
+void copy_strided(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t width, int64_t step,
+                  int64_t element) {
+  switch (element) {
+    case 1: return copy_strided_as<uint8_t>(out, base, batch, width, step);
+    case 2: return copy_strided_as<uint16_t>(out, base, batch, width, step);
+    case 4: return copy_strided_as<uint32_t>(out, base, batch, width, step);
+    default: return copy_strided_as<uint64_t>(out, base, batch, width, step);
+  }
+}
+
 // `to` is aligned to a line.
 HWY_INLINE void stream_line(uint8_t* to, const uint8_t* from) {
   const hn::CappedTag<uint64_t, kLineBytes / sizeof(uint64_t)> d;
@@ -134,26 +172,68 @@ namespace {
 
 HWY_EXPORT(copy_rows);
 HWY_EXPORT(stream_rows);
+HWY_EXPORT(copy_strided);
 
 // An output this large would push the table out of the last cache, and be gone itself before it is read.
-constexpr int64_t kStreamedBytes = 12 << 20;
+constexpr int64_t kStreamedBytes = 10 << 20;
+// A strided axis at least this long is walked by a loop of its own; a shorter one has each element listed.
+constexpr int64_t kStridedRow = 8;
+// A transposed table is first made contiguous if it has at most this many elements for each one picked, and is too
+// large for the scattered reads to hit L2.
+constexpr int64_t kTransposeWholeRatio = 3;
+
+// Calls `copy(out, base, batch)` for all the rows, and `finish()` on each thread that did.
+template <class Copy, class Finish>
+void gather_rows(const Picks& picks, const RowShape& shape, const Copy& copy, const Finish& finish) {
+  const int64_t element = size_of(picks.dtype);
+  const int64_t bytes = shape.width * element;
+  parallel_for(shape.total, rows_per_thread(bytes), [&](int64_t begin, int64_t end) {
+    RowWalk(picks, shape, element).for_each_batch(begin, end, [&](const RowBatch& batch) {
+      copy(static_cast<uint8_t*>(picks.values) + batch.first * bytes,
+           static_cast<const uint8_t*>(picks.table) + batch.base, batch);
+    });
+    finish();
+  });
+}
+
+void gather_adjacent(const Picks& picks) {
+  const RowShape shape(picks);
+  const int64_t bytes = shape.width * size_of(picks.dtype);
+  const bool streams = shape.total * bytes >= kStreamedBytes && bytes >= kLineBytes;
+  const auto kernel = streams ? &HWY_DYNAMIC_DISPATCH(stream_rows) : &HWY_DYNAMIC_DISPATCH(copy_rows);
+  gather_rows(
+      picks, shape, [&](uint8_t* out, const uint8_t* base, const RowBatch& batch) { kernel(out, base, batch, bytes); },
+      [&] {
+        if (streams) hwy::FlushStream();
+      });
+}
+
+[[gnu::noinline]] void gather_strided(const Picks& picks) {
+  const int64_t element = size_of(picks.dtype);
+  const int64_t width = picks.inner.sizes[0];
+  const int64_t step = picks.inner.strides[0][0];
+  const int64_t elements = table_elements(picks);
+  const bool transposed = std::abs(step) * element >= kLineBytes && elements * element > kCachedTableBytes;
+  if (transposed && elements <= kTransposeWholeRatio * value_elements(picks)) {
+    const Scratch<std::byte> table(allocator(), elements * element);
+    copy_from_table({table.data(), picks.dtype}, picks);
+    return gather_adjacent(on_contiguous_table(picks, table.data()));
+  }
+  if (element > 8) return gather_adjacent(picks);
+  gather_rows(
+      picks, RowShape(picks, true),
+      [&](uint8_t* out, const uint8_t* base, const RowBatch& batch) {
+        HWY_DYNAMIC_DISPATCH(copy_strided)(out, base, batch, width, step, element);
+      },
+      [] {});
+}
 
 }  // namespace
 
 void gather(const GatherCall& call) {
   const Picks& picks = call.picks;
-  const RowShape shape(picks);
-  const int64_t element = size_of(picks.dtype);
-  const int64_t bytes = shape.width * element;
-  const bool streams = shape.total * bytes >= kStreamedBytes && bytes >= kLineBytes;
-  const auto copy = streams ? &HWY_DYNAMIC_DISPATCH(stream_rows) : &HWY_DYNAMIC_DISPATCH(copy_rows);
-  parallel_for(shape.total, rows_per_thread(bytes), [&](int64_t begin, int64_t end) {
-    RowWalk(picks, shape, element).for_each_batch(begin, end, [&](const RowBatch& batch) {
-      copy(static_cast<uint8_t*>(picks.values) + batch.first * bytes,
-           static_cast<const uint8_t*>(picks.table) + batch.base, batch, bytes);
-    });
-    if (streams) hwy::FlushStream();
-  });
+  const bool strided = !picks.per_element && picks.inner.strides[0][0] != 1 && picks.inner.sizes[0] >= kStridedRow;
+  strided ? gather_strided(picks) : gather_adjacent(picks);
 }
 
 }  // namespace reel::cpu

@@ -3,6 +3,20 @@
 #include <reel/cpu/parallel.h>
 #include <reel/cpu/row_walk.h>
 
+#ifndef REEL_CPU_ROW_WALK_ONCE
+#define REEL_CPU_ROW_WALK_ONCE
+namespace reel::cpu {
+namespace {
+
+// Offsets that grow by `step` after every `length` rows, of which `phase` have gone by. Without a step they are 0.
+struct Stairs {
+  int64_t length = 1, phase = 0, step = 0;
+};
+
+}  // namespace
+}  // namespace reel::cpu
+#endif
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/row_walk.cpp"
 #include <hwy/foreach_target.h>
@@ -12,26 +26,36 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Index>
+template <bool kClimbs, class Index>
 bool resolve_as(const Index* HWY_RESTRICT indices, int64_t count, const IndexBounds& bounds, int64_t stride,
-                int64_t* HWY_RESTRICT offsets) {
+                const Stairs& stairs, int64_t* HWY_RESTRICT offsets) {
   // Unsigned, so that the arithmetic on an invalid index wraps.
   const uint64_t last = bounds.size - 1;
   const uint64_t wrap = bounds.wraps ? bounds.size : 0;
+  // A reciprocal in fixed point divides exactly while the dividend times the divisor is below its one.
+  constexpr int kPoint = 21;
+  static_assert(2 * kBatchRows * kBatchRows <= int64_t{1} << kPoint);
+  const uint64_t reciprocal = kClimbs ? ((uint32_t{1} << kPoint) - 1) / static_cast<uint32_t>(stairs.length) + 1 : 0;
+  const uint64_t step = stairs.step;
+  uint64_t lane = stairs.phase * reciprocal;
   uint64_t signs = 0;
-  for (int64_t k = 0; k < count; ++k) {
+  for (int64_t k = 0; k < count; ++k, lane += reciprocal) {
     const int64_t index = indices[k];
     const uint64_t position = index + (index < 0 ? wrap : 0);
     signs |= position | (last - position);
-    offsets[k] = static_cast<int64_t>(position * stride);
+    offsets[k] = static_cast<int64_t>(position * stride + (lane >> kPoint) * step);
   }
   return static_cast<int64_t>(signs) >= 0;
 }
 
-bool resolve(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets) {
-  return indices.dtype == int64
-             ? resolve_as(static_cast<const int64_t*>(indices.data) + first, count, indices.bounds, stride, offsets)
-             : resolve_as(static_cast<const int32_t*>(indices.data) + first, count, indices.bounds, stride, offsets);
+bool resolve(const Indices& indices, int64_t first, int64_t count, int64_t stride, const Stairs& stairs,
+             int64_t* offsets) {
+  const auto from = [&](const auto* data) {
+    return stairs.step == 0 ? resolve_as<false>(data + first, count, indices.bounds, stride, stairs, offsets)
+                            : resolve_as<true>(data + first, count, indices.bounds, stride, stairs, offsets);
+  };
+  return indices.dtype == int64 ? from(static_cast<const int64_t*>(indices.data))
+                                : from(static_cast<const int32_t*>(indices.data));
 }
 
 // offsets[j] += start + j * step.
@@ -77,11 +101,13 @@ void ramp(int64_t* offsets, int64_t count, int64_t start, int64_t step) {
   for (int64_t j = 0; j < count; ++j) offsets[j] += start + j * step;
 }
 
-}  // namespace
-
-void resolve_indices(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets) {
-  if (!HWY_DYNAMIC_DISPATCH(resolve)(indices, first, count, stride, offsets)) throw_first_bad_index(indices);
+// Writes, for `count` indices from `first` on, `stride` times the position that each stands for, plus the stairs.
+void resolve_indices(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets,
+                     const Stairs& stairs = {}) {
+  if (!HWY_DYNAMIC_DISPATCH(resolve)(indices, first, count, stride, stairs, offsets)) throw_first_bad_index(indices);
 }
+
+}  // namespace
 
 void check_indices(const CheckIndicesCall& call) {
   parallel_for(call.count, kCheckGrain, [&](int64_t begin, int64_t end) {
@@ -96,18 +122,35 @@ RowBatch RowWalk::next(int64_t begin, int64_t end) {
   const int64_t stride = picks_.stride * element_;
   int64_t count = std::min(kBatchRows, end - begin);
   int64_t* const offsets = offsets_.data();
-  if (picks_.per_element) {
+  if (picks_.per_element && shape_.per_pick > 1) {
     resolve_indices(picks_.indices, begin, count, stride, offsets);
-    shape_.per_pick == 1 ? add_lane_offsets(begin, count) : add_inner_offsets(begin, count);
+    add_inner_offsets(begin, count);
     return {begin, count, 0, offsets, count, {}};
   }
-  if (shape_.per_lane <= kBatchRows && picks_.outer.count > 1) return next_of_pattern(begin, end);
+  if (shape_.per_lane <= kBatchRows && picks_.outer.count > 1) {
+    return picks_.per_element ? next_of_short_lanes(begin, end) : next_of_pattern(begin, end);
+  }
 
-  const int64_t lane = begin / shape_.per_lane;
+  const int64_t lane = begin < shape_.per_lane ? 0 : begin / shape_.per_lane;
   const int64_t row = begin - lane * shape_.per_lane;
   count = std::min(count, shape_.per_lane - row);
-  list_shared(row, count);
+  picks_.per_element ? resolve_indices(picks_.indices, begin, count, stride, offsets) : list_shared(row, count);
   return {begin, count, picks_.outer.offsets(lane)[0] * element_, offsets, count, {}};
+}
+
+// The row at which the innermost axis of the lanes next starts over.
+int64_t RowWalk::evenly_spaced_end(int64_t lane) const {
+  const int64_t size = picks_.outer.sizes[0];
+  return (lane / size + 1) * size * shape_.per_lane;
+}
+
+// For short lanes that have indices of their own.
+RowBatch RowWalk::next_of_short_lanes(int64_t begin, int64_t end) {
+  const int64_t lane = begin / shape_.per_lane;
+  const int64_t count = std::min(kBatchRows, std::min(evenly_spaced_end(lane), end) - begin);
+  const Stairs stairs{shape_.per_lane, begin - lane * shape_.per_lane, picks_.outer.strides[0][0] * element_};
+  resolve_indices(picks_.indices, begin, count, picks_.stride * element_, offsets_.data(), stairs);
+  return {begin, count, picks_.outer.offsets(lane)[0] * element_, offsets_.data(), count, {}};
 }
 
 // Short lanes that share their indices differ only in their base: the offsets of several are listed once.
@@ -123,7 +166,7 @@ RowBatch RowWalk::next_of_pattern(int64_t begin, int64_t end) {
   }
   const int64_t lane = begin / per_lane;
   const int64_t row = begin - lane * per_lane;
-  pattern_end_ = std::min((lane / outer.sizes[0] + 1) * outer.sizes[0] * per_lane, end);
+  pattern_end_ = std::min(evenly_spaced_end(lane), end);
   const int64_t count = std::min(pattern_rows_ - row, pattern_end_ - begin);
   return {begin, count, outer.offsets(lane)[0] * element_, offsets_.data() + row, count, {}};
 }
@@ -167,16 +210,6 @@ void RowWalk::list_shared(int64_t begin, int64_t count) {
     end = start;
   }
   add_inner_offsets(begin, count);
-}
-
-// For picks of one row each.
-void RowWalk::add_lane_offsets(int64_t begin, int64_t count) {
-  if (picks_.outer.count == 1) return;
-  int64_t lane = begin / picks_.count;
-  int64_t left = picks_.count - (begin - lane * picks_.count);
-  for (int64_t done = 0; done < count; done += left, left = picks_.count, ++lane) {
-    ramp(offsets_.data() + done, std::min(left, count - done), picks_.outer.offsets(lane)[0] * element_, 0);
-  }
 }
 
 // For picks of several rows: adds the offsets of both the lane and the place within the pick.

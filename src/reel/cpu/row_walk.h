@@ -24,10 +24,6 @@ constexpr int64_t rows_ahead(int64_t row_bytes) { return std::min(12288 / row_by
 /// How many rows are worth waking a thread for. A short row costs about as much as a quarter of a cache line.
 constexpr int64_t rows_per_thread(int64_t row_bytes) { return (int64_t{1} << 18) / (row_bytes + kLineBytes / 4) + 1; }
 
-/// Writes `stride` times the position that each of `count` indices stands for, from index `first` on.
-/// If one is invalid, throws for the first invalid index of the whole array.
-void resolve_indices(const Indices& indices, int64_t first, int64_t count, int64_t stride, int64_t* offsets);
-
 /// What a loop over short rows should prefetch.
 struct Lookahead {
   enum Kind : uint8_t {
@@ -78,12 +74,18 @@ template <int kTogether = 1, class Visit>
   for (; j < count; ++j) visit.template operator()<1>(j);
 }
 
-/// How picks divide into rows: runs of elements that are adjacent both in the values and in the table.
+/// How picks divide into rows: runs of elements that are adjacent in the values, and evenly spaced in the table.
 struct RowShape {
-  explicit RowShape(const Picks& picks)
-      : first_axis(!picks.per_element && picks.inner.strides[0][0] == 1 ? 1 : 0),
-        width(first_axis == 1 ? picks.inner.sizes[0] : 1),
-        per_pick(first_axis == picks.inner.rank ? 1 : picks.inner.count / width),
+  /// Rows that are adjacent in the table too.
+  explicit RowShape(const Picks& picks) : RowShape(picks, !picks.per_element && picks.inner.strides[0][0] == 1) {}
+
+  /// Rows are either the innermost axis or single elements.
+  RowShape(const Picks& picks, bool whole_axis)
+      : first_axis(whole_axis ? 1 : 0),
+        width(whole_axis ? picks.inner.sizes[0] : 1),
+        per_pick(!whole_axis             ? picks.inner.count
+                 : picks.inner.rank == 1 ? 1
+                                         : picks.inner.count / width),
         per_lane(picks.count * per_pick),
         total(picks.outer.count * per_lane) {}
 
@@ -120,10 +122,11 @@ class RowWalk {
 
  private:
   RowBatch next(int64_t begin, int64_t end);
+  RowBatch next_of_short_lanes(int64_t begin, int64_t end);
   RowBatch next_of_pattern(int64_t begin, int64_t end);
   void plan_lookahead(RowBatch& batch) const;
   void list_shared(int64_t begin, int64_t count);
-  void add_lane_offsets(int64_t begin, int64_t count);
+  int64_t evenly_spaced_end(int64_t lane) const;
   void add_inner_offsets(int64_t begin, int64_t count);
 
   const Picks& picks_;

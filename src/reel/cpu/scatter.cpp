@@ -4,6 +4,7 @@
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
+#include <reel/cpu/picked_table.h>
 #include <reel/cpu/row_walk.h>
 #include <reel/cpu/scatter_rows.h>
 
@@ -22,16 +23,6 @@ constexpr int64_t kSharedLaneRowBytes = 64;
 constexpr int64_t kSharedLaneTableBytes = 2 << 20;
 // A 16-bit table is widened whole if it has at most this many elements per value; else only the rows that are hit.
 constexpr int64_t kWidenWholeRatio = 4;
-
-int64_t table_elements(const Picks& picks) { return picks.outer.count * picks.indices.bounds.size * picks.inner.count; }
-
-// The axes of the table, innermost first, as `visit(size, stride)`.
-template <class Visit>
-void for_each_table_axis(const Picks& picks, const Visit& visit) {
-  for (int axis = 0; axis < picks.inner.rank; ++axis) visit(picks.inner.sizes[axis], picks.inner.strides[axis][0]);
-  visit(picks.indices.bounds.size, picks.stride);
-  for (int axis = 0; axis < picks.outer.rank; ++axis) visit(picks.outer.sizes[axis], picks.outer.strides[axis][0]);
-}
 
 class Scatter {
  public:
@@ -111,31 +102,13 @@ class Scatter {
   bool zero_;
 };
 
-// The same picks, on a contiguous table at `data`.
-Picks on_contiguous_table(const Picks& picks, void* data) {
-  Picks result = picks;
-  result.table = data;
-  result.stride = picks.inner.count;
-  result.inner = result.outer = {};
-  result.inner.add_outer(picks.inner.count, {1});
-  result.outer.add_outer(picks.outer.count, {picks.indices.bounds.size * picks.inner.count});
-  return result;
-}
-
 // Adds 16-bit values in a float32 copy of the whole table.
 void add_in_wide_table(const Picks& picks, bool fresh) {
   const Scratch<float> sums(allocator(), table_elements(picks));
   const Buffer wide{sums.data(), float32};
-  const Buffer narrow{picks.table, picks.dtype};
-  Loop<2> widen;
-  Loop<2> round;
-  for_each_table_axis(picks, [&](int64_t size, int64_t stride) {
-    widen.add_outer(size, {widen.count, stride});
-    round.add_outer(size, {stride, round.count});
-  });
-  if (!fresh) copy({wide, narrow, widen, false});
+  if (!fresh) copy_from_table(wide, picks);
   Scatter(on_contiguous_table(picks, sums.data()), float32, add_kernel(picks.dtype), fresh).run();
-  copy({narrow, wide, round, false});
+  copy_to_table(picks, wide);
 }
 
 // Adds 16-bit values in a float32 copy of the rows that they hit, at a cost that does not depend on the table's size.
@@ -165,9 +138,13 @@ void add_in_wide_rows(const Picks& picks) {
   }
 
   const Scratch<float> sums(allocator(), slots * shape.width);
-  Picks compact{sums.data(), picks.values, picks.dtype, {slot_of_row.data(), int64, {"", slots, 0, false}},
-                false,       shape.total,  shape.width, {},
-                {}};
+  Picks compact{};
+  compact.table = sums.data();
+  compact.values = picks.values;
+  compact.dtype = picks.dtype;
+  compact.indices = {slot_of_row.data(), int64, {picks.indices.bounds.op, slots, 0, false}};
+  compact.count = shape.total;
+  compact.stride = shape.width;
   compact.inner.add_outer(shape.width, {1});
   const auto convert_all = [&](bool widen) {
     parallel_for(slots, rows_per_thread(shape.width * size_of(float32)), [&](int64_t begin, int64_t end) {
@@ -184,7 +161,7 @@ void add_in_wide_rows(const Picks& picks) {
 
 void scatter_add(const ScatterAddCall& call) {
   const Picks& picks = call.picks;
-  const int64_t values = picks.outer.count * picks.count * picks.inner.count;
+  const int64_t values = value_elements(picks);
   if (call.in_place || picks.indices.bounds.size == 0) {
     check_indices({picks.indices, picks.per_element ? values : picks.count});
   }
