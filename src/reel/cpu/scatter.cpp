@@ -14,8 +14,8 @@
 namespace reel::cpu {
 namespace {
 
-// A fresh table is zeroed this much at a time, so that the additions find it in L1.
-constexpr int64_t kZeroBytes = 16 << 10;
+// A fresh table is zeroed this much at a time, which lets memset reach full speed and leaves the zeros in L2.
+constexpr int64_t kZeroBytes = 128 << 10;
 // Zeroing this many bytes costs about as much as adding one short row.
 constexpr int64_t kZeroBytesPerRow = 64;
 // Threads that share a lane must each read all of its indices. That pays for rows this long, or a table past L2.

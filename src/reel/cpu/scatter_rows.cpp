@@ -13,6 +13,9 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
+// Short rows of values are prefetched this many bytes early: the hardware loses their stream between batches.
+constexpr int64_t kValuesLead = 2048;
+
 // A way to combine names the types of the table and of the values, and applies itself to a fixed number of elements,
 // which the compiler turns into whole vectors.
 struct Assign {
@@ -51,13 +54,21 @@ HWY_INLINE void combine_tail(typename Combine::Sum* to, const typename Combine::
 
 template <class Combine, int kWidth>
 void combine_exact(const RowUpdates& updates) {
-  const auto* const values = reinterpret_cast<const typename Combine::Value*>(updates.values);
-  const auto combine = [=, base = updates.base, offsets = updates.batch.offsets,
-                        sources = updates.sources]<int>(int64_t j) {
-    Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]),
-                                    values + sources[j] * kWidth);
-  };
-  for_each_short_row(updates.batch, updates.base, combine);
+  using Value = typename Combine::Value;
+  const auto* const values = reinterpret_cast<const Value*>(updates.values);
+  uint8_t* const base = updates.base;
+  const int64_t* const offsets = updates.batch.offsets;
+  const uint16_t* const sources = updates.sources;
+  for_each_short_row<kGroupRows>(updates.batch, base, [=]<int kRows>(int64_t first) {
+    for (int at = 0; kRows > 1 && at < kRows * kWidth * int{sizeof(Value)}; at += kLineBytes) {
+      prefetch(values + sources[first] * kWidth, kValuesLead + at);
+    }
+#pragma GCC unroll 4
+    for (int64_t j = first; j < first + kRows; ++j) {
+      Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]),
+                                      values + sources[j] * kWidth);
+    }
+  });
 }
 
 template <class Combine>
