@@ -91,7 +91,7 @@ TEST_CASE("scatter adds rows of every length and dtype", "[cpu]") {
 TEST_CASE("scatter gives the same bits however threads share the table", "[cpu]") {
   for (const DType dtype : {bfloat16, float32}) {
     check_gradient({301, 40}, dtype, 0, {5000});
-    check_gradient({600001}, dtype, 0, {50000});
+    check_gradient({600001}, dtype, 0, {20000});
     check_gradient({100}, dtype, 0, {50000});
     check_gradient({5, 50, 33}, dtype, 1, {1100});
     check_gradient({701, 250}, dtype, 1, {70});

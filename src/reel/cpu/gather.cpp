@@ -55,8 +55,10 @@ void copy_ends(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t
 
 void copy_long(uint8_t* out, const uint8_t* base, const RowBatch& batch, int64_t bytes) {
   const int64_t* const offsets = batch.offsets;
+  const Lookahead lookahead = batch.lookahead;
   const int64_t ahead = rows_ahead(bytes);
   for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j, out += bytes) {
+    lookahead.prefetch_index(j);
     const uint8_t* const row = base + offsets[j];
     const uint8_t* const later = base + offsets[std::min(j + ahead, last)];
     for (int64_t i = 0; i < bytes - kLineBytes; i += kLineBytes) {

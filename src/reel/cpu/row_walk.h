@@ -24,7 +24,7 @@ constexpr int64_t rows_ahead(int64_t row_bytes) { return std::min(12288 / row_by
 /// How many rows are worth waking a thread for. A short row costs about as much as a quarter of a cache line.
 constexpr int64_t rows_per_thread(int64_t row_bytes) { return (int64_t{1} << 18) / (row_bytes + kLineBytes / 4) + 1; }
 
-/// What a loop over short rows should prefetch.
+/// What to prefetch during a batch. Loops over long rows always prefetch the rows, whatever the kind.
 struct Lookahead {
   enum Kind : uint8_t {
     none,   ///< The table is small, or was just written.
@@ -36,6 +36,10 @@ struct Lookahead {
   int64_t per_group = 0;  ///< How far it moves in `kGroupRows` rows.
   /// The indices of the next batch, or null. They are read in one burst, too short for the hardware to see it coming.
   const void* indices = nullptr;
+
+  void prefetch_index(int64_t row) const {
+    if (indices != nullptr) prefetch(indices, row * int64_t{sizeof(int64_t)});
+  }
 };
 
 /// Short rows are handled this many at a time, between prefetches.
@@ -56,14 +60,14 @@ template <int kTogether = 1, class Visit>
   const int64_t count = batch.count;
   const int64_t listed = batch.listed;
   const int64_t* const offsets = batch.offsets;
-  auto [kind, swept, per_group, indices] = batch.lookahead;
+  const Lookahead lookahead = batch.lookahead;
+  int64_t swept = lookahead.start;
   int64_t j = 0;
-  for (; j + kGroupRows <= count; j += kGroupRows, swept += per_group) {
-    for (int64_t at = 0; at < per_group; at += kLineBytes) prefetch(base, swept + at);
-    if (indices != nullptr) {
-      for (int64_t at = 0; at < kGroupRows * 8; at += kLineBytes) prefetch(indices, j * 8 + at);
-    }
-    if (kind == Lookahead::rows && j + kMostRowsAhead + kGroupRows <= listed) {
+  for (; j + kGroupRows <= count; j += kGroupRows, swept += lookahead.per_group) {
+    for (int64_t at = 0; at < lookahead.per_group; at += kLineBytes) prefetch(base, swept + at);
+    lookahead.prefetch_index(j);
+    lookahead.prefetch_index(j + kGroupRows / 2);
+    if (lookahead.kind == Lookahead::rows && j + kMostRowsAhead + kGroupRows <= listed) {
 #pragma GCC unroll 4
       for (int64_t k = 0; k < kGroupRows; ++k) prefetch(base, offsets[j + kMostRowsAhead + k]);
     }

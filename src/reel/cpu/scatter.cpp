@@ -18,9 +18,9 @@ namespace {
 constexpr int64_t kZeroBytes = 128 << 10;
 // Zeroing this many bytes costs about as much as adding one short row.
 constexpr int64_t kZeroBytesPerRow = 64;
-// Threads that share a lane must each read all of its indices. That pays for rows this long, or a table past L2.
-constexpr int64_t kSharedLaneRowBytes = 64;
-constexpr int64_t kSharedLaneTableBytes = 2 << 20;
+// Threads that share a lane must each read all of its indices. That pays for rows this long, and where zeroing is most
+// of the work.
+constexpr int64_t kSharedLaneRowBytes = 128;
 // A 16-bit table is widened whole if it has at most this many elements per value; else only the rows that are hit.
 constexpr int64_t kWidenWholeRatio = 4;
 
@@ -37,7 +37,8 @@ class Scatter {
     const int parts = parts_for(shape_.total + zeroing, rows_per_thread(row_bytes));
     const int64_t lanes = picks_.outer.count;
     const bool lanes_share_evenly = lanes % parts == 0 || lanes >= 4 * parts;
-    if (!lanes_share_evenly && (row_bytes >= kSharedLaneRowBytes || table_bytes >= kSharedLaneTableBytes)) {
+    const bool regions_pay = row_bytes >= kSharedLaneRowBytes || zeroing > shape_.total;
+    if (!lanes_share_evenly && regions_pay) {
       return for_each_part(parts, [&](int part) { run_region(parts, part); });
     }
     const auto used = static_cast<int>(std::min<int64_t>(parts, lanes));
@@ -84,14 +85,19 @@ class Scatter {
     std::array<int64_t, kBatchRows> offsets;
     std::array<uint16_t, kBatchRows> sources;
     RowWalk(picks_, shape_, element_).for_each_batch(0, shape_.total, [&](const RowBatch& batch) {
-      int64_t kept = 0;
-      for (int64_t j = 0, count = batch.count, shift = batch.base - start; j < count; ++j) {
-        const int64_t offset = batch.offsets[j];
-        offsets[kept] = offset;
-        sources[kept] = static_cast<uint16_t>(j);
-        kept += static_cast<uint64_t>(offset + shift) < bytes ? 1 : 0;
-      }
-      apply({batch.first, kept, batch.base, offsets.data(), kept, {Lookahead::rows}}, sources.data());
+      const auto keep = [&, from = batch.offsets, shift = batch.base - start](int64_t j, int64_t end, int64_t kept) {
+        for (; j < end; ++j) {
+          batch.lookahead.prefetch_index(j);
+          const int64_t offset = from[j];
+          offsets[kept] = offset;
+          sources[kept] = static_cast<uint16_t>(j);
+          kept += static_cast<uint64_t>(offset + shift) < bytes ? 1 : 0;
+        }
+        return kept;
+      };
+      const int64_t count = keep(0, batch.count, 0);
+      const int64_t listed = keep(batch.count, batch.listed, count);
+      apply({batch.first, count, batch.base, offsets.data(), listed, {}}, sources.data());
     });
   }
 

@@ -52,21 +52,20 @@ HWY_INLINE void combine_tail(typename Combine::Sum* to, const typename Combine::
   if constexpr (kCount > 1) combine_tail<Combine, kCount / 2>(to, from, width);
 }
 
+// For a batch from which no row was dropped.
 template <class Combine, int kWidth>
 void combine_exact(const RowUpdates& updates) {
   using Value = typename Combine::Value;
   const auto* const values = reinterpret_cast<const Value*>(updates.values);
   uint8_t* const base = updates.base;
   const int64_t* const offsets = updates.batch.offsets;
-  const uint16_t* const sources = updates.sources;
-  for_each_short_row<kGroupRows>(updates.batch, base, [=]<int kRows>(int64_t first) {
+  for_each_short_row<kGroupRows>(updates.batch, base, [=]<int kRows>(int64_t first) HWY_ATTR {
     for (int at = 0; kRows > 1 && at < kRows * kWidth * int{sizeof(Value)}; at += kLineBytes) {
-      prefetch(values + sources[first] * kWidth, kValuesLead + at);
+      prefetch(values + first * kWidth, kValuesLead + at);
     }
-#pragma GCC unroll 4
+#pragma GCC unroll 16
     for (int64_t j = first; j < first + kRows; ++j) {
-      Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]),
-                                      values + sources[j] * kWidth);
+      Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]), values + j * kWidth);
     }
   });
 }
@@ -78,7 +77,7 @@ void combine_rows(const RowUpdates& updates) {
   constexpr int kLine = kLineBytes / sizeof(Sum);
   const auto [batch, base, values, sources, bytes] = updates;
   const int64_t width = bytes / int64_t{sizeof(Value)};
-  switch (width) {
+  switch (sources == kAllRows.data() ? width : 0) {
     case 1: return combine_exact<Combine, 1>(updates);
     case 2: return combine_exact<Combine, 2>(updates);
     case 4: return combine_exact<Combine, 4>(updates);
@@ -86,8 +85,10 @@ void combine_rows(const RowUpdates& updates) {
     default: break;
   }
   const int64_t* const offsets = batch.offsets;
+  const Lookahead lookahead = batch.lookahead;
   const int64_t ahead = rows_ahead(width * int64_t{sizeof(Sum)} + bytes);
   for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j) {
+    lookahead.prefetch_index(j);
     const int64_t later = std::min(j + ahead, last);
     auto* const to = reinterpret_cast<Sum*>(base + offsets[j]);
     const auto* const from = reinterpret_cast<const Value*>(values + sources[j] * bytes);
