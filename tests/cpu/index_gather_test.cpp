@@ -52,12 +52,12 @@ TEST_CASE("gather copies every number of elements of every dtype", "[cpu]") {
 }
 
 TEST_CASE("gather follows any layout along any axis", "[cpu]") {
-  const Tensor x = random_bits({6, 10, 7, 12}, int16);
+  const Tensor x = random_bits({6, 10, 7, 18}, GENERATE(int8, int16, float32, float64, complex128));
   for (const Tensor& view : {x, x.permute({3, 1, 0, 2}), x.permute({1, 0, 3, 2}), x.slice(3, 1, 10),
                              x.slice(3, None, None, -2), x.slice(0, None, None, -1).slice(1, 0, 9, 2).slice(2, 1, 6),
-                             x.slice(1, 0, 1).expand({6, 10, 7, 12}), x.slice(3, 0, 1).expand({6, 10, 7, 12})}) {
+                             x.slice(1, 0, 1).expand(x.shape()), x.slice(3, 0, 1).expand(x.shape())}) {
     for (int axis = 0; axis < 4; ++axis) {
-      for (const int64_t count : {1, 3, 41, 150}) check_select(view, axis, count);
+      for (const int64_t count : {1, 3, 150}) check_select(view, axis, count);
     }
   }
 }
@@ -66,7 +66,7 @@ TEST_CASE("gather is right on tables that it prefetches and shares among threads
   const Tensor x = random_bits({701, 333}, float32);
   for (const int64_t count : {2, 100, 1024, 1100}) check_select(x, 1, count);
   check_select(x, 0, 1500, int32);
-  check_select(x.transpose(0, 1), 0, 200);
+  for (const int64_t count : {20, 200}) check_select(x.transpose(0, 1), 0, count);
   check_select(x.transpose(0, 1), 1, 500);
   check_select(arange(1200000, int64), 0, 50000);
 }
@@ -75,6 +75,12 @@ TEST_CASE("gather streams a large output whatever the length of its rows", "[cpu
   for (const int64_t bytes : {64, 67, 128, 1000, 9001}) {
     check_select(random_bits({50, bytes}, uint8), 0, (int64_t{13} << 20) / bytes);
   }
+}
+
+TEST_CASE("gather takes positions past 2^32", "[cpu]") {
+  constexpr int64_t kLength = int64_t{1} << 40;
+  const Tensor x = tensor<double>({7}).expand({kLength});
+  CHECK_THAT(index_select(x, randint(-kLength / 2, kLength / 2, {100})), IsEqual(full({100}, 7, float64)));
 }
 
 TEST_CASE("gather takes an index for each element", "[cpu]") {

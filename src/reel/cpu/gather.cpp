@@ -36,8 +36,8 @@ void copy_exact(uint8_t* out, const uint8_t* base, const RowBatch& batch) {
     if constexpr (kRows == 1) {
       copy_bytes<kBytes>(out + j * kBytes, base + offsets[j]);
     } else {
-      std::array<hwy::UnsignedFromSize<kBytes>, kRows> rows;
-      for (int k = 0; k < kRows; ++k) std::memcpy(&rows[k], base + offsets[j + k], kBytes);
+      std::array<hwy::UnsignedFromSize<std::min(kBytes, 8)>, kRows> rows;
+      for (int k = 0; k < kRows; ++k) std::memcpy(&rows[k], base + offsets[j + k], sizeof rows[k]);
       std::memcpy(out + j * kBytes, rows.data(), sizeof rows);
     }
   });
@@ -215,7 +215,7 @@ void gather_adjacent(const Picks& picks) {
   const int64_t width = picks.inner.sizes[0];
   const int64_t step = picks.inner.strides[0][0];
   const int64_t elements = table_elements(picks);
-  const bool transposed = std::abs(step) * element >= kLineBytes && elements * element > kCachedTableBytes;
+  const bool transposed = std::abs(step) * element >= kLineBytes && elements > kCachedTableBytes / element;
   if (transposed && elements <= kTransposeWholeRatio * value_elements(picks)) {
     const Scratch<std::byte> table(allocator(), elements * element);
     copy_from_table({table.data(), picks.dtype}, picks);

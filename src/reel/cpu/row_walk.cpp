@@ -1,6 +1,7 @@
 #include <reel/core/backend.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
+#include <reel/cpu/picked_table.h>
 #include <reel/cpu/row_walk.h>
 
 #ifndef REEL_CPU_ROW_WALK_ONCE
@@ -173,11 +174,12 @@ RowBatch RowWalk::next_of_pattern(int64_t begin, int64_t end) {
 
 void RowWalk::plan_lookahead(RowBatch& batch) const {
   const int64_t row_bytes = shape_.width * element_;
-  const int64_t lane_bytes = picks_.indices.bounds.size * picks_.inner.count * element_;
-  const int64_t table_bytes = lane_bytes * picks_.outer.count;
+  // Broadcast axes take no memory.
+  int64_t table_bytes = element_;
+  for_each_table_axis(picks_, [&](int64_t size, int64_t stride) { table_bytes *= stride == 0 ? 1 : size; });
   const int64_t step = picks_.outer.strides[0][0] * element_;
-  const bool lanes_in_order =
-      picks_.outer.rank == 1 && step >= lane_bytes && std::abs(picks_.stride) * element_ <= step;
+  const bool lanes_in_order = picks_.outer.rank == 1 && step > 0 && step * picks_.outer.count >= table_bytes &&
+                              std::abs(picks_.stride) * element_ <= step;
   Lookahead& lookahead = batch.lookahead;
   if (table_bytes > kCachedTableBytes && row_bytes < kLineBytes && lanes_in_order &&
       step <= std::min(kSweptLaneBytes, shape_.per_lane * kSweptBytesPerRow)) {
