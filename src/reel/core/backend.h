@@ -37,13 +37,19 @@ class Backend {
   virtual void run(const CrossEntropyGradientCall& call) = 0;
   virtual void run(const GatherCall& call) = 0;
   virtual void run(const ScatterAddCall& call) = 0;
+  virtual void run(const BagCall& call) = 0;
+  virtual void run(const RowDotCall& call) = 0;
   virtual void run(const CheckIndicesCall& call) = 0;
   /// Returns the number of nonzero elements. Synchronizes.
   virtual int64_t run(const CountNonzeroCall& call) = 0;
   virtual void run(const WriteNonzeroCall& call) = 0;
+  virtual void run(const CompactCall& call) = 0;
   virtual void run(const SortCall& call) = 0;
+  virtual void run(const TopCall& call) = 0;
+  virtual void run(const SearchCall& call) = 0;
   virtual void run(const UpdateCall<SgdSettings>& call) = 0;
   virtual void run(const UpdateCall<AdamSettings>& call) = 0;
+  virtual void run(const UpdateCall<AdagradSettings>& call) = 0;
 };
 
 /// Throws the `IndexError` for `value`, found at the flat `position` of an index array.

@@ -200,13 +200,55 @@ struct GatherCall {
   Picks picks;
 };
 
-/// Adds the values, which do not overlap it, to the table; the dtype is inexact. The sum for each element of the table
-/// is formed in `accumulation_dtype` and rounded once, in an order that no run and no thread count changes.
+/// How a value meets an element of the table. For bools a sum is "or" and a product "and"; integers wrap. NaN wins in
+/// `max` and `min`, which take no complex numbers. `assign` moves bits, and of repeated targets the last wins.
+enum class Combine : uint8_t { add, product, max, min, assign };
+
+/// Combines the values, which do not overlap it, with the table. The sum or product for each element of the table is
+/// formed in `accumulation_dtype` and rounded once, in an order that no run and no thread count changes. Unless the
+/// table is fresh, the cost does not grow with its size.
 struct ScatterAddCall {
   Picks picks;
-  bool fresh;     ///< The table is contiguous and uninitialized: treat it as zeros, and write all of it.
-  bool distinct;  ///< Along each lane the indices are a permutation, so every element is hit exactly once.
+  bool fresh;     ///< For `add`: the table is contiguous and uninitialized. Treat it as zeros, and write all of it.
+  bool distinct;  ///< No element is hit twice. If the table is fresh too, every element is hit.
   bool in_place;  ///< The table is a user's tensor: check every index before writing anything.
+  Combine combine;
+};
+
+/// Sums runs of a matrix's rows, with no temporary that grows as entries times width:
+///
+///   out[b] = the sum of weights[k] * table[ids[k]], for k from offsets[b] to offsets[b + 1] - 1.
+///
+/// Sums are formed in `accumulation_dtype`, in a fixed order. An entry whose id is `skipped` adds nothing, whatever its
+/// row holds. With `winners`, out[b, i] is instead the int64 id of the bag's first largest (or first NaN) table[id, i],
+/// and 0 for a bag with no entry. Offsets are clamped to [0, count], and a run that ends before it starts is empty.
+struct BagCall {
+  void* out;          ///< Contiguous [bags, width].
+  const void* table;  ///< [ids.bounds.size, width], with contiguous rows.
+  DType dtype;        ///< Floating: that of the table and the weights.
+  int64_t stride, width;
+  Indices ids;  ///< `count` of them, which may be 0.
+  int64_t count;
+  const void* weights;     ///< `count` of them, or null for ones.
+  const int64_t* offsets;  ///< `bags + 1` of them.
+  int64_t bags;
+  int64_t skipped;  ///< Negative if no id is.
+  bool winners;
+};
+
+/// out[k] = the dot product of row `left.rows[k]` of one matrix and row `right.rows[k]` of another, formed in
+/// `accumulation_dtype`. A GPU writes zero for an invalid index.
+struct RowDotCall {
+  struct Side {
+    const void* table;  ///< [rows.bounds.size, width], with contiguous rows.
+    int64_t stride;
+    Indices rows;
+  };
+
+  void* out;
+  DType dtype;  ///< Floating.
+  Side left, right;
+  int64_t count, width;
 };
 
 /// Checks indices that no other kernel will read, as when the result is empty.
@@ -236,6 +278,14 @@ struct WriteNonzeroCall {
   std::array<int64_t, kMaxRank> sizes;  ///< The input's, outermost first.
 };
 
+/// Another second pass: copies, in order and bit for bit, the elements of `in` at the marked positions.
+struct CompactCall {
+  void* out;  ///< Contiguous [found].
+  Buffer in;  ///< Contiguous [count].
+  const void* marks;
+  int64_t count, found;
+};
+
 /// A stable sort of each lane: ties keep their order, descending too. Every NaN is the largest value, and -0.0 ties
 /// with 0.0. The dtype is not complex.
 struct SortCall {
@@ -246,13 +296,30 @@ struct SortCall {
   bool descending;
 };
 
+/// The first `keep` places of each lane of the sort, as [outer, keep, inner]. `values` is not null.
+struct TopCall {
+  SortCall sort;
+  int64_t keep;  ///< From 1 to less than the length.
+};
+
+/// out[l, k] = how many elements of sorted[l] come before values[l, k] in the order of the sort; with `right`, how
+/// many do not come after it. For a lane that is not sorted it is some number from 0 to `length`.
+struct SearchCall {
+  int64_t* out;
+  const void* sorted;  ///< Contiguous [lanes, length].
+  const void* values;  ///< Contiguous [lanes, count].
+  DType dtype;         ///< Not complex.
+  int64_t lanes, length, count;
+  bool right;
+};
+
 /// One parameter of an optimizer step. All arrays are contiguous.
 struct UpdateTarget {
   void* parameter;
   const void* gradient;
-  void* first;     ///< In `accumulation_dtype`: the momentum, or Adam's mean. Null for SGD without momentum.
+  void* first;     ///< In `accumulation_dtype`: the momentum (null without one), Adam's mean, or Adagrad's sum.
   void* second;    ///< In `accumulation_dtype`: Adam's mean square.
-  int64_t* steps;  ///< Adam's count of steps so far, on the device. The kernel adds one.
+  int64_t* steps;  ///< Adam's or Adagrad's count of steps so far, on the device. The kernel adds one.
   int64_t count;
 };
 
@@ -263,6 +330,10 @@ struct SgdSettings {
 
 struct AdamSettings {
   double lr, beta1, beta2, eps, weight_decay;
+};
+
+struct AdagradSettings {
+  double lr, lr_decay, eps, weight_decay;
 };
 
 /// Applies a rule of updates.def in one pass over memory. A GPU does nothing while this thread has a bad index pending.

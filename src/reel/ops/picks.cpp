@@ -51,6 +51,7 @@ class PickedElements final : public Placement {
       call.fresh = is_fresh;
       call.distinct = picking_.pairing == Pairing::permutation;
       call.in_place = false;
+      call.combine = Combine::add;
       op.launch(call);
     } else if (is_fresh) {
       fill_elements(table, 0);
