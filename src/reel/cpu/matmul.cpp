@@ -14,8 +14,9 @@ namespace {
 constexpr int64_t kGrain = int64_t{1} << 19;
 
 // The libraries copy both matrices before they start, which repays itself once every side is this long.
-constexpr int64_t kLibrarySide = 1024;
+constexpr int64_t kFloat32LibrarySide = 1024;
 constexpr int64_t kBFloat16LibrarySide = 64;
+constexpr int64_t kScalarLibrarySide = 16;  // Against loops without vectors.
 
 // Threads divide a side at multiples of this, which suits the patches of every instruction set.
 constexpr int64_t kRowMultiple = 24;
@@ -33,9 +34,13 @@ int64_t work(const Product& product) {
 
 int64_t shortest_side(const Product& product) { return std::min({product.m, product.n, product.k}); }
 
-bool fits_library(const Product& product) {
+// OpenBLAS runs at half speed on a processor newer than itself, so float64 stays with Reel's loops at every size.
+bool suits_library(const Product& product) {
   const auto& [out, a, b, addend, m, n, k] = product;
-  return std::max({m, n, k, a.step, a.pitch, b.step, b.pitch}) <= std::numeric_limits<int>::max();
+  const int64_t side = shortest_side(product);
+  const bool faster = is_complex(out.dtype) || (out.dtype == float32 && side >= kFloat32LibrarySide) ||
+                      (is_floating(out.dtype) && side >= kScalarLibrarySide && !has_native_vectors());
+  return faster && std::max({m, n, k, a.step, a.pitch, b.step, b.pitch}) <= std::numeric_limits<int>::max();
 }
 
 // For int64, and for complex matrices too long for CBLAS to index.
@@ -154,8 +159,7 @@ void multiply(const Product& product, int threads) {
   if (dtype == bfloat16 && shortest_side(product) >= kBFloat16LibrarySide && try_multiply_bfloat16(product, threads))
     return;
   if (dtype == float16 || dtype == bfloat16) return multiply_widened(product, threads);
-  const bool prefers_library = is_complex(dtype) || (dtype != int64 && shortest_side(product) >= kLibrarySide);
-  if (prefers_library && fits_library(product)) return multiply_with_library(product, threads);
+  if (suits_library(product)) return multiply_with_library(product, threads);
 
   const bool deep = product.k >= kDeepRatio * std::max(product.m, product.n) * threads;
   if (deep && (threads > 1 || product.k >= 2 * kLongestDepth)) return multiply_by_depth(product, threads);

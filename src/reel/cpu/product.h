@@ -15,6 +15,9 @@ struct Product {
 /// Reel's own loops for float32 and float64, on the calling thread.
 void multiply_with_vectors(const Product& product);
 
+/// False where those loops run one number at a time.
+bool has_native_vectors();
+
 /// oneDNN for float32, and CBLAS for float64 and complex numbers. The sizes and strides fit in an int.
 void multiply_with_library(const Product& product, int threads);
 

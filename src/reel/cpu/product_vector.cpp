@@ -18,6 +18,9 @@ constexpr int rows_beside(int vectors) { return vectors == kMaxVectors ? 6 : 8; 
 
 // A strip of b, one patch wide, stays in the first-level cache while the rows of a pass by.
 constexpr int64_t kDepth = 128;
+// A larger b that few rows of a use is bound by memory, and is read in no more streams than a prefetcher follows.
+constexpr int64_t kCachedElements = 131072;
+constexpr int64_t kStreamedDepth = 16;
 // This many rows of a, `kDepth` deep, stay in the second-level cache while the strips of b pass by.
 constexpr int64_t kBandRows = 768;
 
@@ -100,10 +103,12 @@ HWY_NOINLINE void multiply_by_strips(const Product& product) {
   alignas(64) std::array<T, kDepth * kWidth> packed;
 
   const auto& [out, a, b, addend, m, n, k] = product;
+  const bool streams = b.step == 1 && m < kRowsToPack && n > kWidth && n * k > kCachedElements;
+  const int64_t depth = streams ? kStreamedDepth : kDepth;
   for (int64_t row = 0; row < m; row += kBandRows) {
-    for (int64_t step = 0; step < k; step += kDepth) {
+    for (int64_t step = 0; step < k; step += depth) {
       for (int64_t column = 0; column < n; column += kWidth) {
-        const Extent extent{std::min(kWidth, n - column), std::min(kDepth, k - step)};
+        const Extent extent{std::min(kWidth, n - column), std::min(depth, k - step)};
         const int64_t vectors = (extent.columns + kLanes - 1) / kLanes;
         const int64_t last_lanes = extent.columns - (vectors - 1) * kLanes;
         Panel right = b.at(step * b.pitch + column * b.step);
@@ -221,6 +226,8 @@ HWY_INLINE void multiply(const Product& product) {
 
 }  // namespace
 
+bool is_native() { return !kEmulated; }
+
 void multiply_floats(const Product& product) {
   if (product.out.dtype == float32) return multiply<float>(product);
   multiply<double>(product);
@@ -232,7 +239,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace reel::cpu {
 
+HWY_EXPORT(is_native);
 HWY_EXPORT(multiply_floats);
+
+bool has_native_vectors() { return HWY_DYNAMIC_DISPATCH(is_native)(); }
 
 void multiply_with_vectors(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_floats)(product); }
 

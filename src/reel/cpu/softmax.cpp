@@ -114,10 +114,10 @@ void share_lanes(const Call& call, void (*kernel)(const Call&, int64_t, int64_t)
 
 }  // namespace
 
-void softmax(const SoftmaxCall& call) { share_lanes(call, &HWY_DYNAMIC_DISPATCH(softmax_lanes)); }
+void softmax(const SoftmaxCall& call) { share_lanes(call, HWY_DYNAMIC_DISPATCH(softmax_lanes)); }
 
 void softmax_gradient(const SoftmaxGradientCall& call) {
-  share_lanes(call, &HWY_DYNAMIC_DISPATCH(softmax_gradient_lanes));
+  share_lanes(call, HWY_DYNAMIC_DISPATCH(softmax_gradient_lanes));
 }
 
 }  // namespace reel::cpu

@@ -96,11 +96,11 @@ void share_targets(const Call& call, void (*kernel)(const Call&, const UpdateTar
 
 }  // namespace
 
-void sgd(const UpdateCall<SgdSettings>& call) { share_targets(call, &HWY_DYNAMIC_DISPATCH(sgd_range)); }
+void sgd(const UpdateCall<SgdSettings>& call) { share_targets(call, HWY_DYNAMIC_DISPATCH(sgd_range)); }
 
 void adam(const UpdateCall<AdamSettings>& call) {
   for (const UpdateTarget& target : call.targets) ++*target.steps;
-  share_targets(call, &HWY_DYNAMIC_DISPATCH(adam_range));
+  share_targets(call, HWY_DYNAMIC_DISPATCH(adam_range));
 }
 
 }  // namespace reel::cpu
