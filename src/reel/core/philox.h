@@ -72,6 +72,14 @@ REEL_PORTABLE std::array<T, 2> direction(T turns) {
   return {flip * ((quarter & 1) != 0 ? -sine : cosine), flip * ((quarter & 1) != 0 ? cosine : sine)};
 }
 
+/// Two normal values from two uniform ones, by Box and Muller's transform.
+template <class T>
+REEL_PORTABLE std::array<T, 2> normal_pair(T first, T second) {
+  const T radius = std::sqrt(-2 * logarithm(1 - first));
+  const std::array<T, 2> point = direction(second);
+  return {radius * point[0], radius * point[1]};
+}
+
 /// The upper half of a 128-bit product.
 REEL_PORTABLE uint64_t multiply_high(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>((static_cast<__uint128_t>(a) * b) >> 64);
@@ -93,11 +101,10 @@ REEL_PORTABLE std::array<T, kPerBlock<T>> values(const RandomCall& call, uint64_
                               : std::is_same_v<T, BFloat16> ? 8
                                                             : std::numeric_limits<Wide>::digits;
       result[lane] = convert<T>(unit<Wide>(words, lane, kDigits));
-    } else if (lane % 2 == 0) {  // Box and Muller's transform makes two values at a time.
-      const Wide radius = std::sqrt(-2 * logarithm(1 - unit<Wide>(words, lane)));
-      const std::array<Wide, 2> point = direction(unit<Wide>(words, lane + 1));
-      result[lane] = convert<T>(radius * point[0]);
-      result[lane + 1] = convert<T>(radius * point[1]);
+    } else if (lane % 2 == 0) {
+      const std::array<Wide, 2> pair = normal_pair(unit<Wide>(words, lane), unit<Wide>(words, lane + 1));
+      result[lane] = convert<T>(pair[0]);
+      result[lane + 1] = convert<T>(pair[1]);
     }
   }
   return result;

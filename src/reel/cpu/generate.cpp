@@ -16,21 +16,32 @@ HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-// Blocks made at a time: one vector of words on the widest target. The fixed count spares the loop a scalar copy.
-constexpr int64_t kBatch = 16;
+// Blocks made at a time: two vectors of words on the widest target. The fixed count spares the loop a scalar copy.
+constexpr int64_t kBatch = 32;
 
 template <class T, Distribution kDistribution>
-HWY_NOINLINE void draw(const RandomCall& call, int64_t begin, int64_t end) {
+HWY_NOINLINE void draw(const RandomCall& call, DType dtype, int64_t begin, int64_t end) {
+  // Normal values are uniform ones, transformed in a loop of their own: the two together are too much to vectorize.
+  constexpr bool kNormal = kDistribution == Distribution::normal;
+  constexpr Distribution kDrawn = kNormal ? Distribution::uniform : kDistribution;
+  const Panel out{call.out.data, call.out.dtype, 1, 0};
   constexpr int64_t kPerBlock = philox::kPerBlock<T>;
   constexpr int64_t kPerBatch = kBatch * kPerBlock;
   std::array<T, kPerBatch> batch;
   for (int64_t first = begin - begin % kPerBatch; first < end; first += kPerBatch) {
     for (int64_t block = 0; block < kBatch; ++block) {
-      const auto values = philox::values<T, kDistribution>(call, first / kPerBlock + block);
+      const auto values = philox::values<T, kDrawn>(call, first / kPerBlock + block);
       for (int64_t i = 0; i < kPerBlock; ++i) batch[block * kPerBlock + i] = values[i];
     }
+    if constexpr (kNormal) {
+      for (int64_t i = 0; i < kPerBatch; i += 2) {
+        const std::array<T, 2> pair = philox::normal_pair(batch[i], batch[i + 1]);
+        batch[i] = pair[0];
+        batch[i + 1] = pair[1];
+      }
+    }
     const int64_t from = std::max(first, begin);
-    std::copy_n(&batch[from - first], std::min(first + kPerBatch, end) - from, static_cast<T*>(call.out.data) + from);
+    transfer(out.at(from), {&batch[from - first], dtype, 1, 0}, {std::min(first + kPerBatch, end) - from, 1});
   }
 }
 
@@ -52,11 +63,15 @@ HWY_INLINE void count_up(const RangeCall& call, DType wide, int64_t begin, int64
 }  // namespace
 
 void random_part(const RandomCall& call, int64_t begin, int64_t end) {
-  if (call.distribution == Distribution::integer) return draw<int64_t, Distribution::integer>(call, begin, end);
-  visit_floating(call.out.dtype, [&]<class T>() {
-    if (call.distribution == Distribution::uniform) return draw<T, Distribution::uniform>(call, begin, end);
-    draw<T, Distribution::normal>(call, begin, end);
-  });
+  const DType dtype = call.out.dtype;
+  switch (call.distribution) {
+    case Distribution::integer: return draw<int64_t, Distribution::integer>(call, int64, begin, end);
+    case Distribution::uniform:
+      return visit_floating(dtype, [&]<class T>() { draw<T, Distribution::uniform>(call, dtype, begin, end); });
+    default:
+      if (dtype == float64) return draw<double, Distribution::normal>(call, float64, begin, end);
+      return draw<float, Distribution::normal>(call, float32, begin, end);
+  }
 }
 
 void range_part(const RangeCall& call, int64_t begin, int64_t end) {
