@@ -12,6 +12,12 @@ constexpr int64_t kGrainBytes = int64_t{128} << 10;
 // Shorter rows are gathered before a cast, since its vector loop would never start.
 constexpr int64_t kCastRow = 64;
 
+// A transposition of this many bytes overflows the second-level cache, and one of this many evicts most of the third.
+constexpr int64_t kLargeBytes = int64_t{1} << 20;
+constexpr int64_t kHugeBytes = int64_t{8} << 20;
+// Its panels are this wide, so that the runs read and the runs written are both many cache lines long.
+constexpr int64_t kLargeColumns = 256;
+
 // The dtype through which a pair with no kernel of its own converts to the same values.
 DType hub(DType to, DType from) {
   const auto is_half = [](DType dtype) { return dtype == float16 || dtype == bfloat16; };
@@ -63,11 +69,18 @@ void copy(const CopyCall& call) {
   Panels<2> panels(loop);
   const Panel out = panels.panel(0, call.out.data, call.out.dtype);
   const Panel in = panels.panel(1, call.in.data, call.in.dtype);
-  const int64_t count = panels.cut(kGrainBytes / element);
-  const int parts = parts_for(loop.count * element, kGrainBytes);
+  const int64_t bytes = loop.count * element;
+  const bool large = out.dtype == in.dtype && out.step == 1 && in.pitch == 1 && in.step != 0 &&
+                     panels.whole().count() * element >= kLargeBytes &&
+                     std::min(panels.whole().columns, panels.whole().rows) >= kLargeColumns / 4;
+  const int64_t count = large ? panels.cut(kGrainBytes / element, kLargeColumns) : panels.cut(kGrainBytes / element);
+  const auto copy_panel = [&](const Loop<2>::Offsets& at, Extent extent) {
+    if (large) return transpose_large(out.at(at[0]), in.at(at[1]), extent, bytes >= kHugeBytes);
+    transfer(out.at(at[0]), in.at(at[1]), extent);
+  };
+  const int parts = parts_for(bytes, kGrainBytes);
   for_each_part(parts, [&](int part) {
-    panels.visit(part_start(count, parts, part), part_start(count, parts, part + 1),
-                 [&](const Loop<2>::Offsets& at, Extent extent) { transfer(out.at(at[0]), in.at(at[1]), extent); });
+    panels.visit(part_start(count, parts, part), part_start(count, parts, part + 1), copy_panel);
   });
 }
 

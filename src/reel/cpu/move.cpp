@@ -1,4 +1,6 @@
 // Copies a panel bit for bit. Only the size of an element matters.
+#include <hwy/cache_control.h>
+#include <reel/cpu/allocator.h>
 #include <reel/cpu/panel.h>
 
 #include <cstring>
@@ -62,6 +64,16 @@ HWY_INLINE void write_rows(Bytes out, Bytes in, int64_t bytes, int64_t rows) {
   }
 }
 
+// With the step a constant, the compiler turns this into loads and shuffles of whole vectors.
+template <int64_t kSize, int64_t kStep>
+void pick_elements(Bytes out, Bytes in, Extent extent) {
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    uint8_t* HWY_RESTRICT const to = out.at(row, 0);
+    const uint8_t* HWY_RESTRICT const from = in.at(row, 0);
+    for (int64_t i = 0; i < extent.columns; ++i) std::memcpy(to + i * kSize, from + i * kStep * kSize, kSize);
+  }
+}
+
 template <int64_t kSize>
 HWY_NOINLINE void move_elements(Bytes out, Bytes in, Extent extent) {
   // Below this length a row's loop costs more than a walk down the columns of a panel, which stays in cache.
@@ -70,6 +82,11 @@ HWY_NOINLINE void move_elements(Bytes out, Bytes in, Extent extent) {
     std::swap(out.step, out.pitch);
     std::swap(in.step, in.pitch);
     std::swap(extent.columns, extent.rows);
+  }
+  if constexpr (kSize <= 8) {
+    if (out.step == kSize && in.step == -kSize) return pick_elements<kSize, -1>(out, in, extent);
+    if (out.step == kSize && in.step == 2 * kSize) return pick_elements<kSize, 2>(out, in, extent);
+    if (out.step == kSize && in.step == 3 * kSize) return pick_elements<kSize, 3>(out, in, extent);
   }
   for (int64_t row = 0; row < extent.rows; ++row) {
 #pragma GCC unroll 4
@@ -134,6 +151,57 @@ HWY_NOINLINE void transpose(Bytes out, Bytes in, Extent extent) {
   }
 }
 
+constexpr int64_t kCacheLine = 64;
+
+// Transposes into a buffer in cache, reading down a few of the input's columns at a time while the next few arrive.
+template <class Word>
+HWY_NOINLINE void transpose_downwards(Bytes out, Bytes in, Extent extent) {
+  // Columns a power of two apart share a set of the first-level cache, which has room for eight or twelve.
+  constexpr int64_t kColumns =
+      std::max<int64_t>(kBlockBytes, std::min<int64_t>(8 * sizeof(Word), HWY_MAX_BYTES)) / sizeof(Word);
+  constexpr int64_t kRows = kBlockBytes / sizeof(Word);
+  constexpr int64_t kPatchesPerLine = kCacheLine / kBlockBytes;
+  constexpr int64_t kFetches = (kColumns + kPatchesPerLine - 1) / kPatchesPerLine;
+  if (extent.rows < kRows || extent.columns < kColumns) return transpose<Word>(out, in, extent);
+  for (int64_t next_column = 0; next_column < extent.columns; next_column += kColumns) {
+    const int64_t column = std::min(next_column, extent.columns - kColumns);
+    const int64_t ahead = std::min(column + kColumns, extent.columns - kColumns);
+    for (int64_t next_row = 0; next_row < extent.rows; next_row += kRows) {
+      const int64_t row = std::min(next_row, extent.rows - kRows);
+      transpose_patch<Word>(hn::CappedTag<Word, kColumns>(), out.at(row, column), out.pitch, in.at(row, column),
+                            in.step);
+      const int64_t first = next_row / kRows % kPatchesPerLine * kFetches;
+      for (int64_t i = 0; i < kFetches; ++i) __builtin_prefetch(in.at(row, ahead + (first + i) % kColumns), 0, 2);
+    }
+  }
+}
+
+// Copies contiguous rows. Each whole line of the output is either fetched a few rows early or never read at all.
+HWY_NOINLINE void drain_rows(Bytes out, Bytes in, int64_t bytes, int64_t rows, bool bypass_cache) {
+  constexpr int64_t kRowsAhead = 4;
+  const hn::ScalableTag<uint8_t> tag;
+  for (int64_t row = 0; row < rows; ++row) {
+    uint8_t* const to = out.at(row, 0);
+    const uint8_t* const from = in.at(row, 0);
+    const uint8_t* const ahead = out.at(std::min(row + kRowsAhead, rows - 1), 0);
+    const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
+    int64_t i = head;
+    if (head > 0) std::memcpy(to, from, head);
+    for (; i + kCacheLine <= bytes; i += kCacheLine) {
+      if (!bypass_cache) __builtin_prefetch(ahead + i, 1);
+      for (int64_t j = i; j < i + kCacheLine; j += HWY_MAX_BYTES) {
+        if (bypass_cache) {
+          hn::Stream(hn::LoadU(tag, from + j), tag, to + j);
+        } else {
+          hn::Store(hn::LoadU(tag, from + j), tag, to + j);
+        }
+      }
+    }
+    if (i < bytes) std::memcpy(to + i, from + i, bytes - i);
+  }
+  if (bypass_cache) hwy::FlushStream();
+}
+
 #endif
 
 template <class Word>
@@ -169,6 +237,27 @@ void move_panel(const Panel& to, const Panel& from, Extent extent) {
   }
 }
 
+void transpose_large_panel(const Panel& to, const Panel& from, Extent extent, [[maybe_unused]] bool bypass_cache) {
+#if HWY_TARGET == HWY_SCALAR
+  move_panel(to, from, extent);
+#else
+  const int64_t size = size_of(to.dtype);
+  // An odd number of lines to a row spreads a column over the cache's sets.
+  const int64_t pitch = ((extent.columns * size + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
+  const Scratch<uint8_t> scratch(allocator(), extent.rows * pitch);
+  const Bytes buffer(Panel{scratch.data(), to.dtype, 1, pitch / size});
+  const Bytes in(from);
+  switch (size) {
+    case 1: transpose_downwards<uint8_t>(buffer, in, extent); break;
+    case 2: transpose_downwards<uint16_t>(buffer, in, extent); break;
+    case 4: transpose_downwards<uint32_t>(buffer, in, extent); break;
+    case 8: transpose_downwards<uint64_t>(buffer, in, extent); break;
+    default: move_elements<16>(buffer, in, extent);
+  }
+  drain_rows(Bytes(to), buffer, extent.columns * size, extent.rows, bypass_cache);
+#endif
+}
+
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -176,6 +265,11 @@ HWY_AFTER_NAMESPACE();
 namespace reel::cpu {
 
 HWY_EXPORT(move_panel);
+HWY_EXPORT(transpose_large_panel);
+
+void transpose_large(const Panel& out, const Panel& in, Extent extent, bool bypass_cache) {
+  HWY_DYNAMIC_DISPATCH(transpose_large_panel)(out, in, extent, bypass_cache);
+}
 
 void move(const Panel& out, const Panel& in, Extent extent) { HWY_DYNAMIC_DISPATCH(move_panel)(out, in, extent); }
 

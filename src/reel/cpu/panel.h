@@ -44,6 +44,10 @@ void transfer(const Panel& out, const Panel& in, Extent extent);
 /// The part of `transfer` for equal dtypes.
 void move(const Panel& out, const Panel& in, Extent extent);
 
+/// `move` for a panel far larger than the first-level cache, in which the output's rows and the input's columns are
+/// contiguous. If `bypass_cache`, the output goes straight to memory, which saves reading it first.
+void transpose_large(const Panel& out, const Panel& in, Extent extent, bool bypass_cache);
+
 /// The part of `transfer` for contiguous arrays. Null for a pair that must pass through a third dtype.
 using CastKernel = void (*)(void* out, const void* in, int64_t count);
 CastKernel cast_kernel(DType to, DType from);
@@ -69,11 +73,12 @@ class Panels {
   /// Operand `i`, at its first element.
   Panel panel(int i, void* data, DType dtype) const { return {data, dtype, strides_[0][i], strides_[1][i]}; }
 
-  /// Limits a panel to `capacity` elements, a power of two, and returns the number of panels.
-  int64_t cut(int64_t capacity) {
+  /// Limits a panel to `capacity` elements, and returns the number of panels. Where an operand is transposed, a panel
+  /// is `transposed_columns` wide if the loop has enough rows to fill it. Both numbers are powers of two.
+  int64_t cut(int64_t capacity, int64_t transposed_columns = kTransposedColumns) {
     block_ = whole_;
     if (whole_.count() <= capacity) return outer_.count;
-    const int64_t widest = transposed_ ? std::max(kTransposedColumns, capacity / whole_.rows) : capacity;
+    const int64_t widest = transposed_ ? std::max(transposed_columns, capacity / whole_.rows) : capacity;
     block_.columns = std::min(whole_.columns, widest);
     block_.rows = capacity / block_.columns;
     if (block_.rows > kRowMultiple) block_.rows -= block_.rows % kRowMultiple;
