@@ -28,6 +28,8 @@ struct RowWalk {
   int64_t length;
 
   static constexpr int64_t slots() { return 1; }
+  /// Whether every vector is part-filled. A load of one waits for any recent store nearby to reach the cache.
+  bool is_short() const { return length < V::kLanes; }
 
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
@@ -66,6 +68,7 @@ struct StripWalk {
   int64_t length, stride, width;
 
   int64_t slots() const { return (width + V::kLanes - 1) / V::kLanes; }
+  bool is_short() const { return width < V::kLanes; }
 
   template <class Body>
   HWY_INLINE void each(const Body& body, int64_t begin, int64_t end) const {

@@ -19,5 +19,8 @@ const MapKernels& float32_map_kernels();
 const MapKernels& float64_map_kernels();
 /// For the integer and complex compute types.
 const MapKernels& scalar_map_kernels(DType compute);
+/// For a dtype that is not a compute type. These convert as they read and write, and exist only for the formulas that
+/// cost less than a pass through a tile.
+const MapKernels& narrow_map_kernels(DType dtype);
 
 }  // namespace reel::cpu

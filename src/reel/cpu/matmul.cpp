@@ -1,11 +1,10 @@
 // Batched matrix products: picks a route for the dtype and the sizes, and shares the work among threads.
-#include <reel/core/scalar_math.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
 #include <reel/cpu/product.h>
 
-#include <limits>
+#include <utility>
 
 namespace reel::cpu {
 namespace {
@@ -18,8 +17,11 @@ constexpr int64_t kFloat32LibrarySide = 1024;
 constexpr int64_t kBFloat16LibrarySide = 64;
 constexpr int64_t kScalarLibrarySide = 16;  // Against loops without vectors.
 
+// Threads that divide the rows each copy all of b, which this many rows repay.
+constexpr int64_t kRowsPerThread = 96;
+
 // Threads divide a side at multiples of this, which suits the patches of every instruction set.
-constexpr int64_t kRowMultiple = 24;
+constexpr int64_t kRowMultiple = 8;
 constexpr int64_t kColumnMultiple = 64;
 
 // A product at least this many times as deep as it is wide or tall is divided along k, in pieces of bounded depth.
@@ -36,46 +38,10 @@ int64_t shortest_side(const Product& product) { return std::min({product.m, prod
 
 // OpenBLAS runs at half speed on a processor newer than itself, so float64 stays with Reel's loops at every size.
 bool suits_library(const Product& product) {
-  const auto& [out, a, b, addend, m, n, k] = product;
+  const DType dtype = product.out.dtype;
   const int64_t side = shortest_side(product);
-  const bool faster = is_complex(out.dtype) || (out.dtype == float32 && side >= kFloat32LibrarySide) ||
-                      (is_floating(out.dtype) && side >= kScalarLibrarySide && !has_native_vectors());
-  return faster && std::max({m, n, k, a.step, a.pitch, b.step, b.pitch}) <= std::numeric_limits<int>::max();
-}
-
-// For int64, and for complex matrices too long for CBLAS to index.
-template <class T>
-void multiply_plainly(const Product& product) {
-  const auto [out, a, b, addend, m, n, k] = product;
-  for (int64_t row = 0; row < m; ++row) {
-    T* const sums = static_cast<T*>(out.data) + row * out.pitch;
-    const T* const left = static_cast<const T*>(a.data) + row * a.pitch;
-    const T* const right = static_cast<const T*>(b.data);
-    for (int64_t j = 0; j < n; ++j) {
-      sums[j] = addend.data == nullptr ? T(0) : static_cast<const T*>(addend.data)[row * addend.pitch + j];
-    }
-    if (b.step == 1 && n > 1) {
-      for (int64_t i = 0; i < k; ++i) {
-        const T factor = left[i * a.step];
-        for (int64_t j = 0; j < n; ++j) sums[j] += factor * right[i * b.pitch + j];
-      }
-    } else {
-      for (int64_t j = 0; j < n; ++j) {
-        T sum = sums[j];
-        for (int64_t i = 0; i < k; ++i) sum += left[i * a.step] * right[i * b.pitch + j * b.step];
-        sums[j] = sum;
-      }
-    }
-  }
-}
-
-void multiply_here(const Product& product) {
-  switch (product.out.dtype) {
-    case int64: return multiply_plainly<uint64_t>(product);  // Unsigned, so that it wraps.
-    case complex64: return multiply_plainly<math::Complex<float>>(product);
-    case complex128: return multiply_plainly<math::Complex<double>>(product);
-    default: return multiply_with_vectors(product);
-  }
+  return is_complex(dtype) || (dtype == float32 && side >= kFloat32LibrarySide) ||
+         (is_floating(dtype) && side >= kScalarLibrarySide && !has_native_vectors());
 }
 
 // Each piece of k gives a whole output, and these are then summed.
@@ -93,7 +59,7 @@ void multiply_by_depth(const Product& product, int threads) {
       piece.a = product.a.at(begin * product.a.step);
       piece.b = product.b.at(begin * product.b.pitch);
       if (number > 0) piece.addend.data = nullptr;
-      multiply_here(piece);
+      multiply_with_vectors(piece);
     }
   });
   ReduceCall total{Reduction::sum, {product.out.data, dtype}, {scratch.data(), dtype}, {}, {}, 1};
@@ -103,7 +69,8 @@ void multiply_by_depth(const Product& product, int threads) {
 }
 
 void multiply_by_sides(const Product& product, int threads) {
-  const bool by_rows = product.m >= product.n;
+  // Rows are how the kernels before and after this one divide a matrix, so each thread finds its part in its own cache.
+  const bool by_rows = product.m >= std::min(product.n, kRowsPerThread * threads);
   const int64_t side = by_rows ? product.m : product.n;
   const int64_t unit = by_rows ? kRowMultiple : kColumnMultiple;
   const int64_t multiple = side >= 2 * unit * threads ? unit : 1;
@@ -118,7 +85,7 @@ void multiply_by_sides(const Product& product, int threads) {
     (by_rows ? share.a : share.b) = moved(by_rows ? product.a : product.b);
     share.out = moved(product.out);
     if (product.addend.data != nullptr) share.addend = moved(product.addend);
-    if (share.m > 0 && share.n > 0) multiply_here(share);
+    if (share.m > 0 && share.n > 0) multiply_with_vectors(share);
   });
 }
 
@@ -164,7 +131,7 @@ void multiply(const Product& product, int threads) {
   const bool deep = product.k >= kDeepRatio * std::max(product.m, product.n) * threads;
   if (deep && (threads > 1 || product.k >= 2 * kLongestDepth)) return multiply_by_depth(product, threads);
   if (threads > 1) return multiply_by_sides(product, threads);
-  multiply_here(product);
+  multiply_with_vectors(product);
 }
 
 Panel panel_of(const Matrix& matrix, DType dtype) {

@@ -12,13 +12,13 @@ struct Product {
   int64_t m, n, k;
 };
 
-/// Reel's own loops for float32 and float64, on the calling thread.
+/// Reel's own loops for float32, float64 and int64, on the calling thread.
 void multiply_with_vectors(const Product& product);
 
 /// False where those loops run one number at a time.
 bool has_native_vectors();
 
-/// oneDNN for float32, and CBLAS for float64 and complex numbers. The sizes and strides fit in an int.
+/// oneDNN for float32, and CBLAS for float64 and complex numbers.
 void multiply_with_library(const Product& product, int threads);
 
 /// oneDNN for bfloat16. Returns false, having done nothing, where the processor has no fast way.

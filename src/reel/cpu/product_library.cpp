@@ -5,6 +5,7 @@
 #include <reel/cpu/product.h>
 
 #include <complex>
+#include <limits>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <string_view>
 
@@ -25,11 +26,10 @@ class ThreadLimit {
 
 struct Operand {
   bool transposed;
-  int leading;
+  int64_t leading;
 
   Operand(const Panel& panel, int64_t columns)
-      : transposed(panel.step != 1 || panel.pitch < columns),
-        leading(static_cast<int>(transposed ? panel.step : panel.pitch)) {}
+      : transposed(panel.step != 1 || panel.pitch < columns), leading(transposed ? panel.step : panel.pitch) {}
 };
 
 }  // namespace
@@ -52,11 +52,16 @@ void multiply_with_library(const Product& product, int threads) {
     return;
   }
 
+  const auto narrow = [](int64_t size) {
+    constexpr int kLimit = std::numeric_limits<int>::max();
+    if (size > kLimit) fail<ValueError>("matmul", "a size or stride of {} is beyond CBLAS's limit of {}", size, kLimit);
+    return static_cast<int>(size);
+  };
   const auto gemm = [&]<class T>(auto routine, auto alpha, auto beta) {
     routine(CblasRowMajor, left.transposed ? CblasTrans : CblasNoTrans, right.transposed ? CblasTrans : CblasNoTrans,
-            static_cast<int>(product.m), static_cast<int>(product.n), static_cast<int>(product.k), alpha,
-            static_cast<const T*>(product.a.data), left.leading, static_cast<const T*>(product.b.data), right.leading,
-            beta, static_cast<T*>(product.out.data), static_cast<int>(product.out.pitch));
+            narrow(product.m), narrow(product.n), narrow(product.k), alpha, static_cast<const T*>(product.a.data),
+            narrow(left.leading), static_cast<const T*>(product.b.data), narrow(right.leading), beta,
+            static_cast<T*>(product.out.data), narrow(product.out.pitch));
   };
   static constexpr std::array<std::complex<float>, 2> kFloats{0, 1};
   static constexpr std::array<std::complex<double>, 2> kDoubles{0, 1};

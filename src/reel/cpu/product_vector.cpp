@@ -33,7 +33,7 @@ struct View {
   T* at(int64_t row, int64_t column) const { return data + row * pitch + column * step; }
 };
 
-// Part of a product, at most `kMaxVectors` wide. The rows of b are contiguous, and hold whole vectors.
+// Part of a product, at most `kMaxVectors` wide. The rows of b are contiguous, and padded unless `kLoadsParts`.
 template <class T>
 struct Strip {
   View<T> out, a, b, addend;
@@ -41,9 +41,9 @@ struct Strip {
   int64_t last_lanes;  // The output's columns in its last vector.
 };
 
-// Sums outer products, a patch of `kRows` at a time, from row `row` on. Smaller patches take the rows left over.
-template <class T, int kVectors, int kRows = rows_beside(kVectors)>
-HWY_NOINLINE void multiply_strip(const Strip<T>& shared, int64_t row = 0) {
+// Sums outer products, a patch of `kRows` at a time, from row `row` on. Returns the first row left over.
+template <class T, int kVectors, int kRows>
+HWY_NOINLINE int64_t multiply_patches(const Strip<T>& shared, int64_t row) {
   using V = Vector<T>;
   const Strip<T> strip = shared;
   for (; row + kRows <= strip.rows; row += kRows) {
@@ -55,7 +55,10 @@ HWY_NOINLINE void multiply_strip(const Strip<T>& shared, int64_t row = 0) {
     do {
       V b[kVectors];  // NOLINT(*-avoid-c-arrays)
 #pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) b[j] = load(strip.b.data + step * strip.b.pitch + j * V::kLanes);
+      for (int j = 0; j < kVectors; ++j) {
+        const T* const from = strip.b.data + step * strip.b.pitch + j * V::kLanes;
+        b[j] = kLoadsParts<T> && j == kVectors - 1 ? load(from, strip.last_lanes) : load(from);
+      }
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
         const V factor(a[step * strip.a.step + i * strip.a.pitch]);
@@ -64,25 +67,26 @@ HWY_NOINLINE void multiply_strip(const Strip<T>& shared, int64_t row = 0) {
       }
     } while (++step < strip.depth);
 
-    const auto finish = [&](auto last_lanes) REEL_VECTOR_LAMBDA {
-      const auto write = [&](int i, int j, auto lanes) REEL_VECTOR_LAMBDA {
-        V sum = sums[i][j];
-        if (strip.addend.data != nullptr)
-          sum = sum + load(strip.addend.data + (row + i) * strip.addend.pitch + j * V::kLanes, lanes);
-        store(sum, strip.out.data + (row + i) * strip.out.pitch + j * V::kLanes, lanes);
-      };
-#pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) {
-#pragma GCC unroll 4
-        for (int j = 0; j < kVectors - 1; ++j) write(i, j, Whole{});
-        write(i, kVectors - 1, last_lanes);
-      }
+    const auto write = [&](int i, int j, auto lanes) REEL_VECTOR_LAMBDA {
+      V sum = sums[i][j];
+      if (strip.addend.data != nullptr)
+        sum = sum + load(strip.addend.data + (row + i) * strip.addend.pitch + j * V::kLanes, lanes);
+      store(sum, strip.out.data + (row + i) * strip.out.pitch + j * V::kLanes, lanes);
     };
-    finish(strip.last_lanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors - 1; ++j) write(i, j, Whole{});
+      write(i, kVectors - 1, strip.last_lanes);
+    }
   }
-  if constexpr (kRows > 1) {
-    if (row < strip.rows) multiply_strip<T, kVectors, (kRows > 4 ? 4 : kRows / 2)>(shared, row);
-  }
+  return row;
+}
+
+template <class T, int kVectors, int kRows = rows_beside(kVectors)>
+HWY_INLINE void multiply_strip(const Strip<T>& strip, int64_t row = 0) {
+  if (row + kRows <= strip.rows) row = multiply_patches<T, kVectors, kRows>(strip, row);
+  if constexpr (kRows > 1) multiply_strip<T, kVectors, (kRows > 4 ? 4 : kRows / 2)>(strip, row);
 }
 
 template <class T, int kVectors = kMaxVectors>
@@ -112,9 +116,10 @@ HWY_NOINLINE void multiply_by_strips(const Product& product) {
         const int64_t vectors = (extent.columns + kLanes - 1) / kLanes;
         const int64_t last_lanes = extent.columns - (vectors - 1) * kLanes;
         Panel right = b.at(step * b.pitch + column * b.step);
-        if (b.step != 1 || last_lanes != kLanes || (m >= kRowsToPack && n > kWidth)) {
+        const bool pads = !kLoadsParts<T> && last_lanes != kLanes;
+        if (b.step != 1 || pads || (m >= kRowsToPack && n > kWidth)) {
           const Panel copy{packed.data(), b.dtype, 1, vectors * kLanes};
-          if (last_lanes != kLanes) {
+          if (pads) {
             for (int64_t i = 1; i <= extent.rows; ++i) store(Vector<T>(0), &packed[i * copy.pitch - kLanes]);
           }
           move(copy, right, extent);
@@ -221,16 +226,18 @@ HWY_INLINE void multiply(const Product& product) {
   // Setting up the transposed form costs about this much.
   constexpr int64_t kScratchCost = 256;
   if (n < kLanes && transposed + kScratchCost < by_strips) return multiply_transposed<T>(product);
-  multiply_by_strips<T>(product);
+  if (!kLoadsParts<T> || b.step != 1 || n > kLanes || k > kDepth) return multiply_by_strips<T>(product);
+  multiply_strip<T, 1>({View<T>(out), View<T>(a), View<T>(b), View<T>(addend), m, k, n});
 }
 
 }  // namespace
 
 bool is_native() { return !kEmulated; }
 
-void multiply_floats(const Product& product) {
+void multiply_reals(const Product& product) {
   if (product.out.dtype == float32) return multiply<float>(product);
-  multiply<double>(product);
+  if (product.out.dtype == float64) return multiply<double>(product);
+  multiply<uint64_t>(product);  // Unsigned, so that it wraps.
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
@@ -240,11 +247,11 @@ HWY_AFTER_NAMESPACE();
 namespace reel::cpu {
 
 HWY_EXPORT(is_native);
-HWY_EXPORT(multiply_floats);
+HWY_EXPORT(multiply_reals);
 
 bool has_native_vectors() { return HWY_DYNAMIC_DISPATCH(is_native)(); }
 
-void multiply_with_vectors(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_floats)(product); }
+void multiply_with_vectors(const Product& product) { HWY_DYNAMIC_DISPATCH(multiply_reals)(product); }
 
 }  // namespace reel::cpu
 #endif

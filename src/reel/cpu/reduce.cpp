@@ -26,12 +26,6 @@ constexpr int64_t kSmallPanel = 32;
 
 bool finds_places(Reduction reduction) { return reduction == Reduction::argmax || reduction == Reduction::argmin; }
 
-DType compute_dtype_of(const ReduceCall& call) {
-  const bool accumulates = call.reduction == Reduction::sum || call.reduction == Reduction::product;
-  const DType dtype = call.in.dtype;
-  return is_inexact(dtype) ? compute_dtype(dtype) : accumulates || dtype == int64 ? int64 : int32;
-}
-
 template <class T>
 void divide_as(void* values, int64_t count, int64_t divisor) {
   for (int64_t i = 0; i < count; ++i) static_cast<T*>(values)[i] /= static_cast<T>(divisor);
@@ -50,8 +44,8 @@ class Pass {
   Pass(const ReduceCall& call, const int64_t* origins)
       : call_(call),
         origins_(origins),
-        compute_(compute_dtype_of(call)),
-        kernels_(reduce_kernels(call.reduction, compute_)),
+        kernels_(reduce_kernels(call.reduction, call.in.dtype)),
+        compute_(kernels_.result),
         width_(call.kept.sizes[0]),
         length_(call.reduced.sizes[0]) {
     const int64_t kept_step = call.kept.strides[0][1];
@@ -59,9 +53,12 @@ class Pass {
     const bool kept_is_denser = kept_step != 0 && std::abs(kept_step) < std::abs(reduced_step);
     across_ = width_ > 1 && (kept_is_denser || (length_ < kShortRow && width_ >= kShortRow));
     in_ = {call.in.data, call.in.dtype, across_ ? kept_step : reduced_step, across_ ? reduced_step : kept_step};
-    staged_ = in_.dtype != compute_ || in_.step != 1;
+    staged_ = in_.dtype != kernels_.input || in_.step != 1;
 
-    piece_ = std::min(length_, across_ ? kPieceAcross : kPieceAlong);
+    const bool adjacent_short_rows = across_ && width_ < kShortRow && in_.pitch == width_;
+    piece_ = std::min(length_, adjacent_short_rows ? kPieceAlong / width_ / kShortRow * kShortRow
+                               : across_           ? kPieceAcross
+                                                   : kPieceAlong);
     block_ = width_;
     // Results must fit in a tile, and so must a staged panel. One that is read twice should stay in cache.
     const int64_t room = Tile::kBytes / (finds_places(call.reduction) ? size_of(int64) : size_of(compute_));
@@ -129,8 +126,8 @@ class Pass {
     Tile input_tile;
     Panel in = in_.at(unit[kInput]);
     if (staged_) {
-      transfer(input_tile.panel(compute_, extent.columns), in, extent);
-      in = input_tile.panel(compute_, extent.columns);
+      transfer(input_tile.panel(kernels_.input, extent.columns), in, extent);
+      in = input_tile.panel(kernels_.input, extent.columns);
     }
 
     Tile result_tile;
@@ -156,8 +153,8 @@ class Pass {
 
   const ReduceCall& call_;
   const int64_t* origins_;
-  DType compute_;
   const ReduceKernels& kernels_;
+  DType compute_;
   int64_t width_, length_;  // Of the innermost kept axis and the innermost reduced one.
   int64_t block_, piece_;   // A unit's share of each.
   bool across_;             // A panel's rows run along the kept axis.

@@ -35,6 +35,7 @@ struct Extreme {
   template <class T, class Limits = std::numeric_limits<T>>
   static constexpr T kIdentity = Limits::has_infinity ? (kLargest ? -Limits::infinity() : Limits::infinity())
                                                       : (kLargest ? Limits::lowest() : Limits::max());
+  uint8_t operator()(uint8_t a, uint8_t b) const { return kLargest ? std::max(a, b) : std::min(a, b); }
   template <class T>
   HWY_INLINE Vector<T> operator()(Vector<T> a, Vector<T> b) const {
     if constexpr (std::is_integral_v<T>) {
@@ -51,46 +52,66 @@ struct Extreme {
 constexpr int64_t kTree = 8;
 
 // Combines `total` with `count` vectors that lie `stride` apart.
-template <class Op, class T, class Lanes>
-HWY_INLINE Vector<T> accumulate(Vector<T> total, const T* in, int64_t stride, int64_t count, Lanes lanes) {
+template <class Op, class T, class S, class Lanes>
+HWY_INLINE Vector<T> accumulate(Vector<T> total, const S* in, int64_t stride, int64_t count, Lanes lanes) {
   const Op op;
   const auto pair = [&](int64_t i) REEL_VECTOR_LAMBDA {
-    return op(load(in + i * stride, lanes), load(in + (i + 1) * stride, lanes));
+    const Vector<T> first = load(in + i * stride, lanes);
+    return op(first, load(in + (i + 1) * stride, lanes));
   };
   int64_t i = 0;
-  for (; i + kTree <= count; i += kTree) total = op(total, op(op(pair(i), pair(i + 2)), op(pair(i + 4), pair(i + 6))));
+  for (; i + kTree <= count; i += kTree) {
+    const std::array pairs{pair(i), pair(i + 2), pair(i + 4), pair(i + 6)};  // Loaded in the order of memory.
+    total = op(total, op(op(pairs[0], pairs[1]), op(pairs[2], pairs[3])));
+  }
 #pragma GCC unroll 1
   for (; i < count; ++i) total = op(total, load(in + i * stride, lanes));
   return total;
 }
 
-template <class Op, class T>
+template <class Op, class S, class T = Wide<S>>
 void along(void* results, const void* in, int64_t pitch, Extent extent) {
   using V = Vector<T>;
   const V identity(Op::template kIdentity<T>);
   const int64_t vectors = extent.columns / V::kLanes;
   const int64_t tail = extent.columns % V::kLanes;
   for (int64_t row = 0; row < extent.rows; ++row) {
-    const T* const from = static_cast<const T*>(in) + row * pitch;
+    const S* const from = static_cast<const S*>(in) + row * pitch;
     const V start = tail == 0 ? identity : pad(load(from + vectors * V::kLanes, tail), tail, identity);
     static_cast<T*>(results)[row] = first_lane(fold(accumulate<Op>(start, from, V::kLanes, vectors, Whole{}), Op()));
   }
 }
 
-template <class Op, class T>
-void across(void* results, const void* in, int64_t pitch, Extent extent) {
+template <class Op, class S, class T = Wide<S>>
+HWY_NOINLINE void combine_rows(T* to, const S* in, int64_t pitch, Extent extent) {
   // Wide rows are read a few at a time from end to end, in the order of memory. Narrow ones stay in registers.
   constexpr int64_t kNarrowBytes = 128;
   const int64_t band = extent.columns * int64_t{sizeof(T)} <= kNarrowBytes ? extent.rows : kTree;
-  T* const to = static_cast<T*>(results);
   for (int64_t row = 0; row < extent.rows; row += band) {
-    const T* const from = static_cast<const T*>(in) + row * pitch;
+    const S* const from = in + row * pitch;
     const int64_t rows = std::min(band, extent.rows - row);
     for_each_vector<T>(extent.columns, [&](int64_t i, auto lanes) REEL_VECTOR_LAMBDA {
       const Vector<T> so_far = row == 0 ? Vector<T>(Op::template kIdentity<T>) : load(to + i, lanes);
       store(accumulate<Op>(so_far, from + i, pitch, rows, lanes), to + i, lanes);
     });
   }
+}
+
+template <class Op, class S, class T = Wide<S>>
+void across(void* results, const void* in, int64_t pitch, Extent extent) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  const auto* const from = static_cast<const S*>(in);
+  const int64_t groups = extent.rows / kLanes;
+  if (pitch != extent.columns || extent.columns >= kLanes || groups < kTree) {
+    return combine_rows<Op>(static_cast<T*>(results), from, pitch, extent);
+  }
+  // Adjacent rows narrower than a vector are taken in groups that fill whole vectors.
+  const int64_t group = kLanes * pitch;
+  const int64_t rest = extent.rows % kLanes;
+  std::array<T, (kLanes + 1) * kLanes> partial;
+  combine_rows<Op>(partial.data(), from, group, {group, groups});
+  if (rest > 0) combine_rows<Op>(partial.data() + group, from + groups * group, pitch, {pitch, rest});
+  combine_rows<Op>(static_cast<T*>(results), partial.data(), pitch, {pitch, rest > 0 ? kLanes + 1 : kLanes});
 }
 
 template <class T>
@@ -129,45 +150,60 @@ void locate_across(int64_t* places, const void* extremes, const void* in, int64_
   });
 }
 
-template <class Op, bool kAlong>
-void combine_complex(void* results, const void* in, int64_t pitch, Extent extent) {
-  using T = math::Complex128;
-  T* const to = static_cast<T*>(results);
+// For complex numbers, and for bytes, whose loops the compiler vectorizes.
+template <class Op, class T>
+void plainly_along(void* results, const void* in, int64_t pitch, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row) {
-    for (int64_t column = 0; column < extent.columns; ++column) {
-      const T x = static_cast<const T*>(in)[row * pitch + column];
-      T& total = to[kAlong ? row : column];
-      total = (kAlong ? column : row) == 0 ? x : Op()(total, x);
-    }
+    const T* const from = static_cast<const T*>(in) + row * pitch;
+    T total = Op::template kIdentity<T>;
+    for (int64_t i = 0; i < extent.columns; ++i) total = Op()(total, from[i]);
+    static_cast<T*>(results)[row] = total;
   }
 }
 
 template <class Op, class T>
-constexpr ReduceKernels kKernels{along<Op, T>, across<Op, T>, locate_along<T>, locate_across<T>};
-template <class Op>
-constexpr ReduceKernels kComplexKernels{combine_complex<Op, true>, combine_complex<Op, false>, nullptr, nullptr};
+void plainly_across(void* results, const void* in, int64_t pitch, Extent extent) {
+  T* HWY_RESTRICT const to = static_cast<T*>(results);
+  std::copy_n(static_cast<const T*>(in), extent.columns, to);
+  for (int64_t row = 1; row < extent.rows; ++row) {
+    for (int64_t i = 0; i < extent.columns; ++i) to[i] = Op()(to[i], static_cast<const T*>(in)[row * pitch + i]);
+  }
+}
+
+template <class Op, class S, DType kInput>
+constexpr ReduceKernels kTotals{kInput, compute_dtype(kInput), along<Op, S>, across<Op, S>, nullptr, nullptr};
+template <class Op, class T, DType kInput>
+constexpr ReduceKernels kExtremes{kInput, kInput, along<Op, T>, across<Op, T>, locate_along<T>, locate_across<T>};
+template <class Op, class T, DType kInput>
+constexpr ReduceKernels kPlain{kInput, kInput, plainly_along<Op, T>, plainly_across<Op, T>, nullptr, nullptr};
 
 template <class Op>
-const ReduceKernels& kernels_in(DType compute) {
-  if (compute == float32) return kKernels<Op, float>;
-  if (compute == float64) return kKernels<Op, double>;
-  if (compute == int64) return kKernels<Op, int64_t>;
-  if constexpr (std::is_same_v<Op, Sum> || std::is_same_v<Op, Product>) {
-    return kComplexKernels<Op>;
-  } else {
-    return kKernels<Op, int32_t>;
-  }
+const ReduceKernels& totals_of(DType dtype) {
+  if (is_complex(dtype)) return kPlain<Op, math::Complex128, complex128>;
+  if (dtype == float64) return kTotals<Op, double, float64>;
+  return is_floating(dtype) ? kTotals<Op, float, float32> : kTotals<Op, int64_t, int64>;
+}
+
+template <class Op>
+const ReduceKernels& extremes_of(DType dtype, bool locates) {
+  if (dtype == bool_ && !locates) return kPlain<Op, uint8_t, bool_>;
+  if (dtype == uint8 && !locates) return kPlain<Op, uint8_t, uint8>;
+  if (dtype == int64) return kExtremes<Op, int64_t, int64>;
+  if (dtype == float64) return kExtremes<Op, double, float64>;
+  return is_floating(dtype) ? kExtremes<Op, float, float32> : kExtremes<Op, int32_t, int32>;
 }
 
 }  // namespace
 
-const ReduceKernels& find_reduce_kernels(Reduction reduction, DType compute) {
+const ReduceKernels& find_reduce_kernels(Reduction reduction, DType dtype) {
   switch (reduction) {
-    case Reduction::sum: return kernels_in<Sum>(compute);
-    case Reduction::product: return kernels_in<Product>(compute);
+    case Reduction::sum:
+      if (dtype == float16) return kTotals<Sum, Float16, float16>;
+      return dtype == bfloat16 ? kTotals<Sum, BFloat16, bfloat16> : totals_of<Sum>(dtype);
+    case Reduction::product: return totals_of<Product>(dtype);
     case Reduction::max:
-    case Reduction::argmax: return kernels_in<Extreme<true>>(compute);
-    default: return kernels_in<Extreme<false>>(compute);
+    case Reduction::argmax: return extremes_of<Extreme<true>>(dtype, reduction == Reduction::argmax);
+    default: return extremes_of<Extreme<false>>(dtype, reduction == Reduction::argmin);
   }
 }
 
@@ -179,8 +215,8 @@ namespace reel::cpu {
 
 HWY_EXPORT(find_reduce_kernels);
 
-const ReduceKernels& reduce_kernels(Reduction reduction, DType compute) {
-  return HWY_DYNAMIC_DISPATCH(find_reduce_kernels)(reduction, compute);
+const ReduceKernels& reduce_kernels(Reduction reduction, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(find_reduce_kernels)(reduction, dtype);
 }
 
 }  // namespace reel::cpu

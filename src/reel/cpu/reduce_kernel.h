@@ -11,11 +11,12 @@ struct ReduceKernels {
   /// Finds the first element that is NaN or equals its row's or column's extreme.
   using Locate = void (*)(int64_t* places, const void* extremes, const void* in, int64_t pitch, Extent extent);
 
+  DType input, result;  ///< What the loops read, and what they work in.
   Combine along, across;
   Locate locate_along, locate_across;
 };
 
-/// `compute` is float32, float64, int64, int32 (for extremes) or complex128 (for sums and products).
-const ReduceKernels& reduce_kernels(Reduction reduction, DType compute);
+/// The loops that suit an input of `dtype` best.
+const ReduceKernels& reduce_kernels(Reduction reduction, DType dtype);
 
 }  // namespace reel::cpu

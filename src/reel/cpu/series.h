@@ -1,7 +1,7 @@
 // The constants of the vectors' transcendental functions.
 //
 // Each polynomial is a weighted least-squares fit at Chebyshev nodes, listed from the constant term up. With its
-// coefficients as rounded here, it adds less than a third of an ulp to the function that uses it.
+// coefficients as rounded here, it adds less than an ulp to the function that uses it.
 #pragma once
 #include <array>
 
@@ -39,6 +39,26 @@ struct Series<float> {
   /// log(erfc(x)), in x - 1, for x from 1 to the limit. Its error is weighted by erfc(x).
   static constexpr std::array kLogErfc{-1.84960556F,   -2.63896537F,    -0.84313035F,   -0.0414617173F,
                                        0.00983396452F, -0.00178882456F, 0.000176701418F};
+  /// erf(k * kErfWidth + t), in t, for |t| <= kErfWidth / 2: by power of t, then by k. The last piece is constant.
+  static constexpr float kErfWidth = 0.28125;
+  static constexpr std::array<std::array<float, 16>, 6> kErfPieces{
+      {{0, 0.309183717F, 0.57367444F, 0.767225683F, 0.888388216F, 0.953269839F, 0.982989728F, 0.994634569F,
+        0.998537302F, 0.999656022F, 0.999930322F, 0.999987841F, 0.999998212F, 0.999999762F, 1, 1},
+       {1.12837911F, 1.04256165F, 0.822321415F, 0.553700328F, 0.318273932F, 0.156178311F, 0.0654234812F, 0.0233959015F,
+        0.00714231888F, 0.00186136703F, 0.000414112525F, 7.8649944e-05F, 1.27518288e-05F, 1.7649844e-06F,
+        2.08547107e-07F, 0},
+       {6.01148668e-06F, -0.293210894F, -0.462544531F, -0.467186421F, -0.358057767F, -0.219627112F, -0.110406525F,
+        -0.0460643508F, -0.0160734784F, -0.00470578158F, -0.00115898589F, -0.000237476532F, -4.84908014e-05F,
+        -5.39305029e-06F, -6.00790509e-06F, 0},
+       {-0.376290649F, -0.29256916F, -0.100662552F, 0.0782042518F, 0.162455499F, 0.153842717F, 0.102396198F,
+        0.0526571199F, 0.0217247047F, 0.00733015733F, 0.00204555597F, 0.00047553482F, 9.25475106e-05F, 1.513188e-05F,
+        2.08402571e-06F, 0},
+       {0.00172216038F, 0.137589201F, 0.181072727F, 0.122500017F, 0.0282764062F, -0.0344549417F, -0.0491742417F,
+        -0.0363052227F, -0.0190117788F, -0.00799675286F, -0.00274779228F, -0.000901400868F, 7.5227319e-05F,
+        -6.9025642e-05F, 0.000205446966F, 0},
+       {0.106348634F, 0.0729902238F, -0.0100835189F, -0.0636917278F, -0.0612419695F, -0.0266574025F, 0.00255991751F,
+        0.0128076309F, 0.0106373979F, 0.00562401861F, 0.00220637792F, 0.000677665405F, 0.000167339822F, 3.37322526e-05F,
+        5.60613626e-06F, 0}}};
 };
 
 template <>

@@ -25,8 +25,8 @@ HWY_INLINE void run(const SoftmaxCall& call, const Walk& walk, int64_t offset, i
   if (kind == SoftmaxKind::logsumexp) {
     for (int64_t slot = 0; slot < walk.slots(); ++slot) shift[slot] = select(is_inf(shift[slot]), V(0), shift[slot]);
   }
-  // The output holds the exponentials between the passes, unless it would round them.
-  const bool keeps = !kIsHalf<S> && kind == SoftmaxKind::softmax;
+  // The output holds the exponentials between the passes, unless it would round them or be slow to read.
+  const bool keeps = !kIsHalf<S> && !walk.is_short() && kind == SoftmaxKind::softmax;
   auto total = sums(walk, [&](int64_t slot, int64_t i, auto count) REEL_VECTOR_LAMBDA {
     const V term = exp(load(in + i, count) - shift[slot]);
     if (keeps) store(term, out + i, count);
@@ -36,7 +36,7 @@ HWY_INLINE void run(const SoftmaxCall& call, const Walk& walk, int64_t offset, i
   if (kind == SoftmaxKind::softmax) {
     for (int64_t slot = 0; slot < walk.slots(); ++slot) total[slot] = V(1) / total[slot];
     return walk.each([&](int64_t slot, int64_t i, auto count) REEL_VECTOR_LAMBDA {
-      store((kIsHalf<S> ? exp(load(in + i, count) - shift[slot]) : load(out + i, count)) * total[slot], out + i, count);
+      store((keeps ? load(out + i, count) : exp(load(in + i, count) - shift[slot])) * total[slot], out + i, count);
     });
   }
   for (int64_t slot = 0; slot < walk.slots(); ++slot) total[slot] = log(total[slot]);

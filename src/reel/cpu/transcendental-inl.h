@@ -12,6 +12,7 @@
 #include <reel/cpu/series.h>
 #include <reel/cpu/vector_math-inl.h>
 
+#include <bit>
 #include <numbers>
 
 HWY_BEFORE_NAMESPACE();
@@ -51,13 +52,23 @@ HWY_INLINE Vector<T> from_bits(Bits bits) {
   return hn::BitCast(hn::ScalableTag<T>(), bits);
 }
 
-template <size_t kFirst = 0, class T, size_t N>
-HWY_INLINE Vector<T> polynomial(Vector<T> x, const std::array<T, N>& coefficients) {
-  if constexpr (kFirst + 1 == N) {
+/// Horner's rule on every `kStep`th coefficient.
+template <size_t kFirst, size_t kStep, class T, size_t N>
+HWY_INLINE Vector<T> horner(Vector<T> x, const std::array<T, N>& coefficients) {
+  if constexpr (kFirst + kStep >= N) {
     return Vector<T>(coefficients[kFirst]);
   } else {
-    return fma(polynomial<kFirst + 1>(x, coefficients), x, Vector<T>(coefficients[kFirst]));
+    return fma(horner<kFirst + kStep, kStep>(x, coefficients), x, Vector<T>(coefficients[kFirst]));
   }
+}
+
+/// A long one runs as two chains, which keep the processor busier. The constant term comes last, for accuracy.
+template <class T, size_t N>
+HWY_INLINE Vector<T> polynomial(Vector<T> x, const std::array<T, N>& coefficients) {
+  constexpr size_t kLongestChain = 8;
+  if constexpr (N <= kLongestChain) return horner<0, 1>(x, coefficients);
+  const Vector<T> rest = fma(horner<2, 2>(x * x, coefficients), x, horner<1, 2>(x * x, coefficients));
+  return fma(rest, x, Vector<T>(coefficients[0]));
 }
 
 /// x * 2^n, rounded once, for x near 1 and a whole n within twice the range of exponents.
@@ -145,6 +156,19 @@ HWY_INLINE V tanh(Vector<T> x) {
 
 template <class T, class V = Vector<T> >
 HWY_INLINE V erf(Vector<T> x) {
+  if constexpr (V::kLanes == 16) {  // One shuffle looks up a coefficient of any of 16 pieces, which halves the work.
+    constexpr T kWidth = Series<T>::kErfWidth;
+    const V magnitude = at_most(abs(x), V(15 * kWidth));
+    const V piece = fma(magnitude, V(1 / kWidth), V(kRounder<T>));
+    const V t = fma(piece - V(kRounder<T>), V(-kWidth), magnitude);
+    const auto lanes = hn::IndicesFromVec(typename V::Tag(), hn::And(bits_of(piece), bits_of(V(std::bit_cast<T>(15)))));
+    const auto coefficient = [&](int power) REEL_VECTOR_LAMBDA {
+      return V(hn::TableLookupLanes(load(Series<T>::kErfPieces[power].data()).raw, lanes));
+    };
+    V sum = coefficient(5);
+    for (int power = 4; power >= 0; --power) sum = fma(sum, t, coefficient(power));
+    return flip_sign(sum, x);
+  }
   const V inner = fma(polynomial(x * x, Series<T>::kErf), x, x);
   const V log_tail = polynomial(at_most(abs(x), V(Series<T>::kErfLimit)) - V(1), Series<T>::kLogErfc);
   return select(abs(x) < V(1), inner, flip_sign(V(1) - Exponential<T>(log_tail).value(), x));

@@ -90,7 +90,11 @@ HWY_INLINE Mask<T> is_nan(Vector<T> x) {
 }
 template <class T>
 HWY_INLINE Vector<T> fma(Vector<T> a, Vector<T> b, Vector<T> c) {
-  return hn::MulAdd(a.raw, b.raw, c.raw);
+  if constexpr (std::is_floating_point_v<T>) {
+    return hn::MulAdd(a.raw, b.raw, c.raw);
+  } else {
+    return a * b + c;
+  }
 }
 template <class T>
 HWY_INLINE T first_lane(Vector<T> x) {
@@ -120,15 +124,25 @@ struct Plus {
 /// Stands for a count of lanes where it is all of them. Any other count is an integer from 1 to all.
 struct Whole {};
 
+/// The cast spares Highway a test for a count of more than 255.
+template <class Tag>
+HWY_INLINE hn::Mask<Tag> first_lanes(Tag tag, int64_t count) {
+  return hn::FirstN(tag, static_cast<uint8_t>(count));
+}
+
 /// `x` in the first `count` lanes and `rest` in the others.
 template <class T>
 HWY_INLINE Vector<T> pad(Vector<T> x, int64_t count, Vector<T> rest) {
-  return hn::IfThenElse(hn::FirstN(hn::ScalableTag<T>(), count), x.raw, rest.raw);
+  return hn::IfThenElse(first_lanes(hn::ScalableTag<T>(), count), x.raw, rest.raw);
 }
 template <class T>
 HWY_INLINE Vector<T> pad(Vector<T> x, Whole /*count*/, Vector<T> /*rest*/) {
   return x;
 }
+
+/// Whether one instruction loads part of a vector of `T`.
+template <class T>
+inline constexpr bool kLoadsParts = !HWY_MEM_OPS_MIGHT_FAULT || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4);
 
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load_lanes(Tag tag, const hn::TFromD<Tag>* from, Whole /*count*/) {
@@ -137,8 +151,8 @@ HWY_INLINE hn::Vec<Tag> load_lanes(Tag tag, const hn::TFromD<Tag>* from, Whole /
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> load_lanes(Tag tag, const hn::TFromD<Tag>* from, int64_t count) {
   using T = hn::TFromD<Tag>;
-  if constexpr (!HWY_MEM_OPS_MIGHT_FAULT || (HWY_TARGET == HWY_AVX2 && sizeof(T) >= 4)) {
-    return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
+  if constexpr (kLoadsParts<T>) {
+    return hn::MaskedLoad(first_lanes(tag, count), tag, from);
   } else {
     std::array<T, hn::MaxLanes(Tag())> lanes{};
     for (size_t i = 0; i < lanes.size(); ++i) lanes[i] = static_cast<int64_t>(i) < count ? from[i] : T(0);
@@ -153,7 +167,7 @@ HWY_INLINE void store_lanes(Tag tag, hn::Vec<Tag> x, hn::TFromD<Tag>* to, Whole 
 template <class Tag>
 HWY_INLINE void store_lanes(Tag tag, hn::Vec<Tag> x, hn::TFromD<Tag>* to, int64_t count) {
 #if !HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
-  hn::BlendedStore(x, hn::FirstN(tag, count), tag, to);
+  hn::BlendedStore(x, first_lanes(tag, count), tag, to);
 #else
   // By halves: AVX2's masked store is microcoded on AMD's processors.
   constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
