@@ -2,8 +2,10 @@
 #pragma once
 #include <reel/autograd/grad_mode.h>
 #include <reel/check/gradcheck.h>
+#include <reel/core/index.h>
 #include <reel/core/memory.h>
 #include <reel/core/tensor.h>
+#include <reel/nn/clip.h>
 #include <reel/nn/optim.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>

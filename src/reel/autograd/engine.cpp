@@ -19,37 +19,48 @@ bool conforms(const Tensor& gradient, const Spec& spec) {
 // The sum of what a node's consumers have passed to it so far.
 class Accumulator {
  public:
-  explicit Accumulator(Node& node) : node_(&node) {}
+  Accumulator(Node& node, bool may_keep_rows) : node_(&node), may_keep_rows_(may_keep_rows) {}
 
   Node& node() const { return *node_; }
 
   void add(const EngineOps& ops, Tensor&& gradient) {
-    if (!conforms(gradient, node_->output())) gradient = ops.conform(std::move(gradient), node_->output());
-    count_term(ops);
-    total_ = total_.defined() ? ops.add(std::move(total_), std::move(gradient)) : std::move(gradient);
+    if (!conforms(gradient, spec())) gradient = ops.conform(std::move(gradient), spec());
+    Tensor& total = dense_for_next_term(ops);
+    total = total.defined() ? ops.add(std::move(total), std::move(gradient)) : std::move(gradient);
   }
 
-  void add(const EngineOps& ops, const Tensor& values, const Placement& placement) {
-    count_term(ops);
-    total_ = placement.add_to(std::move(total_), values, node_->output());
+  void add(const EngineOps& ops, Tensor&& values, const Placement& placement) {
+    if (const std::optional<int64_t> count = may_keep_rows_ ? placement.row_count() : std::nullopt;
+        count > 0 && total_.takes_rows(*count, spec())) {
+      return total_.append(placement.as_rows(std::move(values), spec()));
+    }
+    Tensor& total = dense_for_next_term(ops);
+    total = placement.add_to(std::move(total), values, spec());
   }
 
-  Tensor take(const EngineOps& ops) {
-    return total_.dtype() == node_->output().dtype ? std::move(total_)
-                                                   : ops.conform(std::move(total_), node_->output());
+  Gradient take(const EngineOps& ops) {
+    Tensor& total = total_.dense;
+    if (total.defined() && total.dtype() != spec().dtype) total = ops.conform(std::move(total), spec());
+    return std::move(total_);
   }
 
  private:
+  const Spec& spec() const { return node_->output(); }
+
   // Two 16-bit terms are rounded once in any case. From the third on, the sum is kept in float32.
-  void count_term(const EngineOps& ops) {
-    if (++terms_ != 3) return;
-    const Spec& spec = node_->output();
-    const DType wide = accumulation_dtype(spec.dtype);
-    if (wide != spec.dtype) total_ = ops.conform(std::move(total_), {spec.shape, wide, spec.device});
+  Tensor& dense_for_next_term(const EngineOps& ops) {
+    if (!total_.rows.empty()) ++terms_;
+    total_.densify(ops, spec());
+    const DType wide = accumulation_dtype(spec().dtype);
+    if (++terms_ == 3 && wide != spec().dtype) {
+      total_.dense = ops.conform(std::move(total_.dense), {spec().shape, wide, spec().device});
+    }
+    return total_.dense;
   }
 
   Node* node_;
-  Tensor total_;
+  bool may_keep_rows_;
+  Gradient total_;
   int64_t terms_ = 0;
 };
 
@@ -96,7 +107,7 @@ class Engine {
  public:
   struct Arrival {
     Node* node;
-    Tensor gradient;
+    Gradient gradient;
   };
 
   Engine(const EngineOps& ops, const Route* route) : ops_(ops), route_(route) {}
@@ -105,7 +116,10 @@ class Engine {
 
   template <class... Term>
   void pass(Node& node, Term&&... term) {
-    pending_.try_emplace(node.number(), node).first->second.add(ops_, std::forward<Term>(term)...);
+    // Rules receive dense gradients, and so does the caller of `grad`; a recorded pass must be made of ops.
+    const bool may_keep_rows =
+        node.inputs().empty() && route_ == nullptr && !is_recording && is_floating(node.output().dtype);
+    pending_.try_emplace(node.number(), node, may_keep_rows).first->second.add(ops_, std::forward<Term>(term)...);
   }
 
   // Returns the gradients of the targets, or without a route those of the nodes with sinks.
@@ -114,12 +128,12 @@ class Engine {
     pass(root, std::move(seed));
     while (!pending_.empty()) {
       Node& node = pending_.begin()->second.node();
-      Tensor gradient = pending_.begin()->second.take(ops_);
+      Gradient gradient = pending_.begin()->second.take(ops_);
       pending_.erase(pending_.begin());
 
       if (route_ != nullptr ? route_->ends_at(node) : node.sink() != nullptr) arrivals.push_back({&node, gradient});
       if (std::ranges::none_of(node.inputs(), [&](const Ref<Node>& input) { return wants(input.get()); })) continue;
-      Backward step(*this, node, std::move(gradient));
+      Backward step(*this, node, std::move(gradient.dense));
       node.backward(step);
       if (!options.retain_graph && !options.create_graph) node.release_saved();
     }
@@ -136,17 +150,14 @@ bool Backward::wants(size_t input) const { return engine_.wants(node_.inputs()[i
 
 void Backward::pass(size_t input, Tensor gradient) { engine_.pass(*node_.inputs()[input], std::move(gradient)); }
 
-void Backward::pass(size_t input, const Tensor& values, const Placement& placement) {
-  engine_.pass(*node_.inputs()[input], values, placement);
+void Backward::pass(size_t input, Tensor values, const Placement& placement) {
+  engine_.pass(*node_.inputs()[input], std::move(values), placement);
 }
 
 void run_backward(const EngineOps& ops, Node& root, Tensor seed, BackwardOptions options) {
   const GradMode mode(options.create_graph);
   for (Engine::Arrival& arrival : Engine(ops, nullptr).run(root, std::move(seed), options)) {
-    Tensor gradient = std::move(arrival.gradient);
-    arrival.node->sink()->receive([&](Tensor& total) {
-      total = ops.own(total.defined() ? ops.add(std::move(total), std::move(gradient)) : std::move(gradient));
-    });
+    arrival.node->sink()->receive(ops, std::move(arrival.gradient), arrival.node->output());
   }
 }
 
@@ -156,7 +167,7 @@ std::vector<Tensor> run_grad(const EngineOps& ops, Node& root, Tensor seed, std:
   const Route route(root, targets);
   NodeMap<Tensor> arrived;
   for (Engine::Arrival& arrival : Engine(ops, &route).run(root, std::move(seed), options)) {
-    arrived[arrival.node->number()] = ops.own(std::move(arrival.gradient));
+    arrived[arrival.node->number()] = ops.own(std::move(arrival.gradient.dense));
   }
   std::vector<Tensor> gradients;
   gradients.reserve(targets.size());

@@ -7,21 +7,17 @@
 
 namespace reel {
 
-/// The differentiable ops that the engine needs. Each may take the memory of an argument, but only if it succeeds.
-struct EngineOps {
-  /// Undoes broadcasting, promotion and a move between devices.
-  Tensor (*conform)(Tensor&& gradient, const Spec& spec);
-  Tensor (*add)(Tensor&& total, Tensor&& more);
-  /// A contiguous tensor with the same values that shares its memory with nothing.
-  Tensor (*own)(Tensor&& gradient);
-};
-
 /// Where a gradient that covers only part of an input belongs: a slice, say, or some rows.
 class Placement : public Object {
  public:
   /// Returns `total` with `values` added, in the memory of `total` if nothing shares it. An empty handle stands for
   /// zeros of `spec`.
   virtual Tensor add_to(Tensor&& total, const Tensor& values, const Spec& spec) const = 0;
+
+  /// How many whole rows the part is, repeats included; nothing if it is of another kind.
+  virtual std::optional<int64_t> row_count() const { return std::nullopt; }
+  /// If it has a `row_count`: the same gradient as rows.
+  virtual Rows as_rows(Tensor&& /*values*/, const Spec& /*spec*/) const { return {}; }
 };
 
 class Engine;
@@ -45,7 +41,7 @@ class Backward {
   /// Adds to the gradient of a wanted input. The engine undoes broadcasting and promotion.
   void pass(size_t input, Tensor gradient);
   /// Adds `values` to a part of it.
-  void pass(size_t input, const Tensor& values, const Placement& placement);
+  void pass(size_t input, Tensor values, const Placement& placement);
 
  private:
   Engine& engine_;

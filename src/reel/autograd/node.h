@@ -14,13 +14,6 @@ class Backward;
 /// What `is_grad_enabled` returns.
 extern REEL_THREAD_LOCAL bool is_recording;
 
-/// What a gradient must look like.
-struct Spec {
-  Shape shape;
-  DType dtype = float32;
-  Device device;
-};
-
 /// A node has one output. Its number is greater than those of its inputs, so descending order is a valid order for
 /// backward, and the same one on every run. A plain Node, with no inputs, stands for a leaf.
 class Node : public Object {

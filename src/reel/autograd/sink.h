@@ -1,6 +1,6 @@
 // Where a tensor's gradient collects from one backward pass to the next.
 #pragma once
-#include <reel/core/tensor.h>
+#include <reel/autograd/gradient.h>
 
 #include <mutex>
 
@@ -9,17 +9,17 @@ namespace reel {
 /// Several threads may run backward into one sink.
 class Sink final : public Object {
  public:
-  /// Empty if no gradient has arrived.
-  Tensor total() const {
+  /// Returns `use(total)`, which may change the total, with other threads kept out.
+  template <class Use>
+  auto with_total(const Use& use) {
     const std::lock_guard lock(mutex_);
-    return total_;
+    return use(total_);
   }
 
-  /// Calls `add(total)` to bring the total up to date, unless nobody can read it any more.
-  template <class Add>
-  void receive(const Add& add) {
+  /// Adds to the total, unless nobody can read that any more.
+  void receive(const EngineOps& ops, Gradient more, const Spec& spec) {
     const std::lock_guard lock(mutex_);
-    if (is_open_) add(total_);
+    if (is_open_) total_.absorb(ops, std::move(more), spec);
   }
 
   void clear() { take(true); }
@@ -27,14 +27,14 @@ class Sink final : public Object {
 
  private:
   // The total is dropped outside the lock: it may hold a whole graph.
-  Tensor take(bool stay_open) {
+  Gradient take(bool stay_open) {
     const std::lock_guard lock(mutex_);
     is_open_ = stay_open;
-    return std::move(total_);
+    return std::exchange(total_, {});
   }
 
-  mutable std::mutex mutex_;
-  Tensor total_;
+  std::mutex mutex_;
+  Gradient total_;
   bool is_open_ = true;
 };
 

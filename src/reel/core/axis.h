@@ -9,6 +9,13 @@ namespace REEL_PUBLIC reel {
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
 
+/// An integer of any type as a position. An unsigned one that is too large stays out of range, and never turns
+/// negative.
+template <Integer T>
+constexpr int64_t to_position(T value) {
+  return std::is_unsigned_v<T> && static_cast<int64_t>(value) < 0 ? INT64_MAX : static_cast<int64_t>(value);
+}
+
 /// One axis. A negative one counts from the end.
 class Axis {
  public:

@@ -9,6 +9,9 @@
 
 namespace REEL_PUBLIC reel {
 
+class Index;
+class IndexList;
+class Indexed;
 class Operand;
 
 /// A slice's bound that is left out.
@@ -68,11 +71,23 @@ class Tensor {
   Tensor clone() const;
   Tensor contiguous() const;
 
-  // Views.
+  // Indexing, by NumPy's rules, except that integers apply before index arrays. Integers, slices, `None` and `Ellipsis`
+  // give a view; bools and tensors give a copy.
   template <Integer T>
   Tensor operator[](T position) const {
-    return at(static_cast<int64_t>(position));
+    return at(to_position(position));
   }
+  Indexed operator[](const Index& item) const;
+#ifdef __cpp_multidimensional_subscript
+  template <class... Items>
+  requires(sizeof...(Items) > 1) Indexed operator[](const Items&... items) const;
+#endif
+  Indexed index(IndexList items) const;
+  /// Writes `value`, broadcast and cast, to those elements. Of repeated targets the last wins, and only it gets a
+  /// gradient; with `accumulate`, all are added to what is there.
+  const Tensor& index_put_(IndexList items, const Operand& value, bool accumulate = false) const;
+
+  // Views.
   Tensor select(Axis axis, int64_t position) const;
   Tensor slice(Axis axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step = 1) const;
   Tensor narrow(Axis axis, int64_t start, int64_t length) const;

@@ -24,17 +24,4 @@ void Optimizer::zero_grad() {
   for (const ParameterState& state : states_) reel::zero_grad({state.parameter});
 }
 
-SGD::SGD(const std::vector<Tensor>& parameters, SgdOptions options) : Optimizer("SGD", parameters), options_(options) {
-  check_options(options);
-}
-
-void SGD::step() { update(states_, options_); }
-
-Adam::Adam(const std::vector<Tensor>& parameters, AdamOptions options)
-    : Optimizer("Adam", parameters), options_(options) {
-  check_options(options);
-}
-
-void Adam::step() { update(states_, options_); }
-
 }  // namespace reel::optim

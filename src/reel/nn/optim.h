@@ -26,29 +26,31 @@ class Optimizer {
   std::vector<ParameterState> states_;
 };
 
-class SGD : public Optimizer {
+/// The optimizer that `Options` are for.
+template <class Options>
+class Method : public Optimizer {
  public:
-  explicit SGD(const std::vector<Tensor>& parameters, SgdOptions options = {});
+  explicit Method(const std::vector<Tensor>& parameters, Options options = {})
+      : Optimizer(Options::kName, parameters), options_(options) {
+    check_options(options);
+  }
 
-  void step() override;
+  void step() override { update(states_, options_); }
   /// May be changed between steps, as a schedule does.
-  SgdOptions& options() { return options_; }
+  Options& options() { return options_; }
 
  private:
-  SgdOptions options_;
+  Options options_;
 };
 
-class Adam : public Optimizer {
- public:
-  explicit Adam(const std::vector<Tensor>& parameters, AdamOptions options = {});
-
-  void step() override;
-  /// May be changed between steps, as a schedule does.
-  AdamOptions& options() { return options_; }
-
- private:
-  AdamOptions options_;
-};
+/// Without momentum or weight decay, a step on an embedding table costs only the rows that were read.
+using SGD = Method<SgdOptions>;
+/// Likewise without weight decay.
+using Adagrad = Method<AdagradOptions>;
+using Adam = Method<AdamOptions>;
+/// Adam, except that a row whose gradient is all zeros keeps its values and its moments. A step on an embedding table
+/// costs only the rows that were read.
+using LazyAdam = Method<LazyAdamOptions>;
 
 }  // namespace optim
 }  // namespace reel

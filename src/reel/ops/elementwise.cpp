@@ -123,5 +123,6 @@ template Tensor apply_formula(Op&, Formula, DType, DType, const Operands<1>&);
 template Tensor apply_formula(Op&, Formula, DType, DType, const Operands<2>&);
 template Tensor apply_formula(Op&, Formula, DType, DType, const Operands<3>&);
 template void write_formula(const Op&, Formula, DType, const Tensor&, const Operands<2>&, Target);
+template void write_formula(const Op&, Formula, DType, const Tensor&, const Operands<3>&, Target);
 
 }  // namespace reel

@@ -4,6 +4,7 @@
 #include <reel/ops/gradients.h>
 #include <reel/ops/op.h>
 #include <reel/ops/reduction.h>
+#include <reel/ops/rows.h>
 #include <reel/ops/view.h>
 
 namespace reel {
@@ -32,6 +33,7 @@ Tensor own(Tensor&& gradient) {
 constexpr EngineOps kEngineOps{
     .conform = conform,
     .add = [](Tensor&& total, Tensor&& more) { return std::move(total) + std::move(more); },
+    .add_rows = add_rows,
     .own = own,
 };
 
@@ -150,13 +152,16 @@ bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(
 Tensor Tensor::detach() const { return make_alias(*this); }
 
 Tensor Tensor::grad() const {
-  const Tensor total = sink_or_throw("grad", *this).total();
+  const Tensor total = sink_or_throw("grad", *this).with_total([&](Gradient& gradient) {
+    gradient.densify(kEngineOps, node_of(impl())->output());
+    return gradient.dense;
+  });
   return total.defined() ? total : zeros_like(*this);
 }
 
 bool Tensor::has_grad() const {
-  const Sink* const sink = sink_of(impl());
-  return sink != nullptr && sink->total().defined();
+  Sink* const sink = sink_of(impl());
+  return sink != nullptr && sink->with_total([](const Gradient& gradient) { return !gradient.empty(); });
 }
 
 void Tensor::retain_grad() const {

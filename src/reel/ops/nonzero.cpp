@@ -1,31 +1,13 @@
 #include <reel/ops/join.h>
+#include <reel/ops/marks.h>
 #include <reel/ops/nonzero.h>
-#include <reel/ops/transfer.h>
 #include <reel/ops/write.h>
-
-#include <algorithm>
 
 namespace reel {
 namespace {
 
-// [count, rank], or [rank, count] if `by_axis`.
 Tensor coordinates(Op& op, const Tensor& x, bool by_axis) {
-  Tensor marks;
-  int64_t found = 0;
-  if (x.numel() > 0) {
-    marks = op.output({CountNonzeroCall::marks_bytes(x.numel())}, uint8);
-    // If it must be copied anyway, a byte per element is the least to write.
-    const Packed input(op, x, x.is_contiguous() ? x.dtype() : bool_);
-    found = op.launch(CountNonzeroCall{input.buffer(), x.numel(), marks.data_ptr()});
-  }
-  Tensor out = op.output(by_axis ? Shape{x.dim(), found} : Shape{found, x.dim()}, int64);
-  if (out.numel() > 0) {
-    WriteNonzeroCall call{
-        static_cast<int64_t*>(out.data_ptr()), marks.data_ptr(), x.numel(), found, by_axis, x.shape().rank(), {}};
-    std::ranges::copy(x.shape(), call.sizes.begin());
-    op.launch(call);
-  }
-  return op.finish(std::move(out));
+  return op.finish(Marks(op, x).coordinates(x.shape(), by_axis));
 }
 
 }  // namespace

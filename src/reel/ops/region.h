@@ -27,7 +27,7 @@ class Region final : public Placement {
 
 /// The rule of a view: its gradient belongs in a region of its input's.
 inline constexpr auto pass_into_region = [](Backward& pass, const Ref<const Region>& region) {
-  pass.pass(0, pass.grad(), *region);
+  pass.pass(0, pass.last_grad(), *region);
 };
 
 /// Marks a new view of `x` that the tape does not cover, though it covers `x`.

@@ -26,7 +26,7 @@ Sorted sort(const Tensor& x, Axis axis, bool descending) {
   if (x.dim() == 0) {
     op.record(pass_through);
   } else {
-    op.record(scatter_gradient, indices, Picking{op.name(), along, Pairing::permutation});
+    op.record(scatter_gradient, indices, Picking{op.name(), along, Pairing::distinct});
   }
   return {op.finish(std::move(values)), std::move(indices)};
 }

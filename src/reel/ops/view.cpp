@@ -1,4 +1,4 @@
-#include <reel/ops/region.h>
+#include <reel/ops/cut.h>
 #include <reel/ops/transfer.h>
 #include <reel/ops/view.h>
 
@@ -8,38 +8,15 @@
 namespace reel {
 namespace {
 
-template <class MakeLayout>
-Tensor finish_view(Op& op, const Tensor& x, const MakeLayout& make_layout) {
-  Tensor view = make_view(x, make_layout);
-  freeze_if_unrecorded(view, x);
-  return op.finish(std::move(view));
-}
-
-// A view of some of the elements of `x`, whose gradient is added in place to that part of the gradient of `x`.
-template <class Cut>
-Tensor partial_view(Op& op, const Tensor& x, const Cut& cut) {
-  const Layout& layout = x.impl().layout;
-  if (op.is_tracked()) {
-    // A write through a view lays the gradient out as the base is. Agreeing with it spares a copy per step.
-    const Layout frame = x.is_contiguous() || layout.is_dense() ? layout : Layout::row_major(layout.shape);
-    op.record(pass_into_region, Ref<const Region>(make_ref<Region>(frame, cut(frame))));
-  }
-  return finish_view(op, x, [&] { return cut(layout); });
-}
-
-Tensor sliced(Op& op, const Tensor& x, int axis, int64_t start, int64_t length, int64_t step) {
-  return partial_view(op, x, [&](const Layout& whole) { return whole.sliced(axis, start, length, step); });
+Tensor sliced(Op& op, const Tensor& x, int axis, Run run) {
+  return partial_view(op, x, [&](const Layout& whole) { return whole.sliced(axis, run.first, run.length, run.step); });
 }
 
 Tensor selected(const char* name, const Tensor& x, Axis along, int64_t position) {
   Op op(name, x);
   if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor; read it with item()");
   const int axis = op.axis(along, x.dim());
-  const int64_t size = x.shape()[axis];
-  if (position < -size || position >= size) {
-    op.fail<IndexError>("index {} is out of range for axis {} of size {}", position, axis, size);
-  }
-  if (position < 0) position += size;
+  position = resolve_position(op, position, axis, x.shape()[axis]);
   return partial_view(op, x, [&](const Layout& whole) { return whole.selected(axis, position); });
 }
 
@@ -77,15 +54,7 @@ Tensor slice(const Tensor& x, Axis axis, std::optional<int64_t> start, std::opti
   Op op("slice", x);
   if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor");
   const int along = op.axis(axis, x.dim());
-  if (step == 0) op.fail<ValueError>("the step cannot be zero");
-  const int64_t size = x.shape()[along];
-  // Going backwards, the range is shifted down by one, so that -1 means "before the first".
-  const int64_t lowest = step > 0 ? 0 : -1;
-  const auto clip = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + size : bound, lowest, size + lowest); };
-  const int64_t first = start ? clip(*start) : step > 0 ? 0 : size - 1;
-  const int64_t end = stop ? clip(*stop) : step > 0 ? size : -1;
-  const bool is_empty = step > 0 ? end <= first : end >= first;
-  return sliced(op, x, along, first, is_empty ? 0 : (end - first + (step > 0 ? -1 : 1)) / step + 1, step);
+  return sliced(op, x, along, resolve_slice(op, Slice(start, stop, step), x.shape()[along]));
 }
 
 Tensor narrow(const Tensor& x, Axis axis, int64_t start, int64_t length) {
@@ -97,7 +66,7 @@ Tensor narrow(const Tensor& x, Axis axis, int64_t start, int64_t length) {
   if (first < 0 || length > size - first) {
     op.fail<IndexError>("{} positions from {} are out of range for axis {} of size {}", length, start, along, size);
   }
-  return sliced(op, x, along, first, length, 1);
+  return sliced(op, x, along, {first, length, 1});
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {

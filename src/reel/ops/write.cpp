@@ -6,24 +6,13 @@
 namespace reel {
 namespace {
 
-Tensor base_of(const Tensor& x) { return x.impl().base ? Tensor(x.impl().base) : x; }
-
 void check_target(const char* name, const Tensor& target, const Operand& value) {
-  if (!target.defined() || (value.is_tensor() && !value.tensor().defined())) Tensor::throw_empty(name);
-  const TensorImpl& impl = target.impl();
-  if (!impl.is_contiguous && impl.layout.repeats()) {
-    fail<ValueError>(name, "the target is an expanded view, whose elements share memory; clone it first");
-  }
-  if (value.is_tensor() && !sizes::fits(value.tensor().shape(), target.shape())) {
+  check_writable(name, target);
+  if (!value.is_tensor()) return;
+  if (!value.tensor().defined()) Tensor::throw_empty(name);
+  if (!sizes::fits(value.tensor().shape(), target.shape())) {
     fail<ValueError>(name, "the shape {} does not broadcast to the target's {}", to_string(value.tensor().shape()),
                      to_string(target.shape()));
-  }
-  if (!is_recording) return;
-  if ((impl.base ? *impl.base : impl).tracking.is_leaf) {
-    fail<Error>(name, "the target is a tracked leaf or a view of one; write to it under NoGrad, or to a clone");
-  }
-  if (impl.tracking.is_frozen) {
-    fail<Error>(name, "the target is a view of a tracked tensor, taken under NoGrad; write to it under NoGrad too");
   }
 }
 
@@ -51,6 +40,28 @@ bool is_hazard(const Tensor& source, const Tensor& target) {
 
 }  // namespace
 
+void check_writable(const char* name, const Tensor& target) {
+  if (!target.defined()) Tensor::throw_empty(name);
+  const TensorImpl& impl = target.impl();
+  if (!impl.is_contiguous && impl.layout.repeats()) {
+    fail<ValueError>(name, "the target is an expanded view, whose elements share memory; clone it first");
+  }
+  if (!is_recording) return;
+  if ((impl.base ? *impl.base : impl).tracking.is_leaf) {
+    fail<Error>(name, "the target is a tracked leaf or a view of one; write to it under NoGrad, or to a clone");
+  }
+  if (impl.tracking.is_frozen) {
+    fail<Error>(name, "the target is a view of a tracked tensor, taken under NoGrad; write to it under NoGrad too");
+  }
+}
+
+void finish_write(Op& op, const Tensor& target) {
+  const Tensor base = base_of(target);
+  target.impl().storage->bump_version();
+  op.finish_write(base);
+  if (op.is_tracked() && is_inexact(base.dtype())) ++base.impl().tracking.rewrites;
+}
+
 void assign(const char* name, const Tensor& target, const Operand& value) {
   check_target(name, target, value);
   if (!value.is_tensor()) check_fits(name, value.scalar(), target.dtype());
@@ -66,9 +77,7 @@ void assign(const char* name, const Tensor& target, const Operand& value) {
   } else if (!may_overlap(source, target)) {
     copy_elements(target, source, Target::existing);
   }
-  target.impl().storage->bump_version();
-  op.finish_write(base);
-  if (op.is_tracked() && is_inexact(base.dtype())) ++base.impl().tracking.rewrites;
+  finish_write(op, target);
 }
 
 void assign_combined(const char* name, const Tensor& target, const Operand& other, Formula formula,
@@ -94,8 +103,7 @@ void assign_combined(const char* name, const Tensor& target, const Operand& othe
   const Tensor copy = must_copy ? copy_of(op, other.tensor(), other.dtype()) : Tensor{};
   const Operand term = must_copy ? Operand(copy) : other;
   write_formula<2>(op, formula, dtype, target, {&old, &term}, Target::existing);
-  target.impl().storage->bump_version();
-  op.finish_write(base_of(target));
+  finish_write(op, target);
 }
 
 }  // namespace reel

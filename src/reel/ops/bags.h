@@ -1,0 +1,23 @@
+// Sums over runs of rows, and the grouping that turns a scatter-add into one.
+#pragma once
+#include <reel/core/tensor.h>
+
+namespace reel {
+
+/// A list of ids, grouped by value. There are `min(entries, bound)` groups, so that no size depends on the values and
+/// a GPU is never waited for. The spare groups come first, are empty, and repeat the id of a real one.
+struct Groups {
+  Tensor ids;      ///< int64 [groups], ascending.
+  Tensor order;    ///< int64 [entries]: the positions in the list, group by group, ascending within each.
+  Tensor offsets;  ///< int64 [groups + 1]: where each group starts in `order`.
+};
+
+/// Groups the int32 or int64 `ids` [entries], which are in [0, bound) and not none.
+Groups group_ids(const Tensor& ids, int64_t bound);
+
+/// out[b] = the sum of weights[k] * table[ids[k]], for k from offsets[b] to offsets[b + 1] - 1, leaving out the id
+/// `skipped`. The floating `table` is [rows, width]; `offsets` is int64; `weights` may be an empty handle.
+Tensor sum_bags(const char* op, const Tensor& table, const Tensor& ids, const Tensor& offsets,
+                const Tensor& weights = {}, int64_t skipped = -1);
+
+}  // namespace reel
