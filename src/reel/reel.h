@@ -9,7 +9,9 @@
 #include <reel/nn/optim.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>
+#include <reel/ops/counting.h>
 #include <reel/ops/creation.h>
+#include <reel/ops/embedding.h>
 #include <reel/ops/gather.h>
 #include <reel/ops/gradients.h>
 #include <reel/ops/host.h>
@@ -17,7 +19,9 @@
 #include <reel/ops/matmul.h>
 #include <reel/ops/nonzero.h>
 #include <reel/ops/random.h>
+#include <reel/ops/rearrange.h>
 #include <reel/ops/reduction.h>
+#include <reel/ops/scatter.h>
 #include <reel/ops/softmax.h>
 #include <reel/ops/sort.h>
 #include <reel/ops/unary.h>

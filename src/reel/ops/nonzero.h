@@ -16,4 +16,7 @@ Tensor nonzero(const Tensor& x, const Tensor& out);
 /// One int64 [count] tensor per axis.
 std::vector<Tensor> nonzero_tuple(const Tensor& x);
 
+/// int64 [size, rank]: the first `size` rows of `nonzero`, then rows of `fill_value`. Never waits for the GPU.
+Tensor nonzero_static(const Tensor& x, int64_t size, int64_t fill_value = -1);
+
 }  // namespace reel

@@ -16,6 +16,10 @@ Tensor randn(const Shape& shape, DType dtype = float32, Device device = {});
 Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype = int64, Device device = {});
 /// 0 to count - 1 in random order, as int64.
 Tensor randperm(int64_t count, Device device = {});
+/// Draws int64 positions on the last axis, in proportion to `weights`, which are finite and not negative. A weight of
+/// zero is never drawn. Bad weights, or too few that are positive, are a `ValueError`; on a GPU, which is not waited
+/// for, they are an `IndexError` from this thread's next synchronizing call.
+Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement = false);
 
 Tensor rand_like(const Tensor& x);
 Tensor randn_like(const Tensor& x);
