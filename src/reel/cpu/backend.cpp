@@ -31,12 +31,18 @@ class CpuBackend final : public Backend {
   void run(const CrossEntropyGradientCall& call) override { cpu::cross_entropy_gradient(call); }
   void run(const GatherCall& call) override { cpu::gather(call); }
   void run(const ScatterAddCall& call) override { cpu::scatter_add(call); }
+  void run(const BagCall& call) override { cpu::bag(call); }
+  void run(const RowDotCall& call) override { cpu::row_dot(call); }
   void run(const CheckIndicesCall& call) override { cpu::check_indices(call); }
   int64_t run(const CountNonzeroCall& call) override { return cpu::count_nonzero(call); }
   void run(const WriteNonzeroCall& call) override { cpu::write_nonzero(call); }
+  void run(const CompactCall& call) override { cpu::compact(call); }
   void run(const SortCall& call) override { cpu::sort(call); }
+  void run(const TopCall& call) override { cpu::top(call); }
+  void run(const SearchCall& call) override { cpu::search(call); }
   void run(const UpdateCall<SgdSettings>& call) override { cpu::sgd(call); }
   void run(const UpdateCall<AdamSettings>& call) override { cpu::adam(call); }
+  void run(const UpdateCall<AdagradSettings>& call) override { cpu::adagrad(call); }
 };
 
 }  // namespace

@@ -18,11 +18,17 @@ void cross_entropy(const CrossEntropyCall& call);
 void cross_entropy_gradient(const CrossEntropyGradientCall& call);
 void gather(const GatherCall& call);
 void scatter_add(const ScatterAddCall& call);
+void bag(const BagCall& call);
+void row_dot(const RowDotCall& call);
 void check_indices(const CheckIndicesCall& call);
 int64_t count_nonzero(const CountNonzeroCall& call);
 void write_nonzero(const WriteNonzeroCall& call);
+void compact(const CompactCall& call);
 void sort(const SortCall& call);
+void top(const TopCall& call);
+void search(const SearchCall& call);
 void sgd(const UpdateCall<SgdSettings>& call);
 void adam(const UpdateCall<AdamSettings>& call);
+void adagrad(const UpdateCall<AdagradSettings>& call);
 
 }  // namespace reel::cpu

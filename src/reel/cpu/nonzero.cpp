@@ -1,4 +1,5 @@
-// The first pass reads the input once and keeps a bit per element. The second turns the bits into coordinates.
+// The first pass reads the input once and keeps a bit per element. The second turns the bits into coordinates,
+// or copies the elements that they mark.
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
 
@@ -177,14 +178,21 @@ void interleave(const Columns& columns, int64_t count, int rank, int64_t* HWY_RE
   }
 }
 
+using GroupPositions = std::array<uint16_t, kGroup + 8>;
+
+// Lists the `found` marks of a group, from its word `skipped` on. Positions count from that word.
+void list_group(const Marks<const uint64_t>& marks, int64_t group, int64_t skipped, int64_t found, uint16_t* out) {
+  const int64_t word = group * (kGroup / kWordBits);
+  list_positions(marks.bits + word + skipped, std::min(kGroup / kWordBits, marks.words - word) - skipped, found, out);
+}
+
 void write_group(const WriteNonzeroCall& call, int64_t group) {
   const Marks marks(static_cast<const uint64_t*>(call.marks), call.count);
   const auto first = static_cast<int64_t>(marks.before[group]);
   const auto found = static_cast<int64_t>(marks.before[group + 1]) - first;
   if (found == 0) return;
-  alignas(64) std::array<uint16_t, kGroup + 8> positions;
-  const int64_t word = group * (kGroup / kWordBits);
-  list_positions(marks.bits + word, std::min(kGroup / kWordBits, marks.words - word), found, positions.data());
+  alignas(64) GroupPositions positions;
+  list_group(marks, group, 0, found, positions.data());
 
   const int rank = call.rank;
   std::array<int64_t, kMaxRank> start;
@@ -218,6 +226,88 @@ void write_group(const WriteNonzeroCall& call, int64_t group) {
   }
 }
 
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+template <int kBytes>
+constexpr int64_t kCompressed = 0;
+
+template <int kBytes>
+void compress(const uint8_t* in, uint64_t bits, uint8_t* out);
+#else
+// How many elements one shuffle compresses, or 0 where that does not beat copying them one by one.
+template <int kBytes>
+constexpr int64_t kCompressed = kBytes <= 2                  ? 8
+                                : HWY_MAX_BYTES / kBytes < 4 ? 0
+                                : kBytes <= 8                ? std::min(HWY_MAX_BYTES, 64) / kBytes
+                                                             : 0;
+
+// Writes `kCompressed` elements, of which the first are those that `bits` mark.
+template <int kBytes>
+HWY_INLINE void compress(const uint8_t* in, uint64_t bits, uint8_t* out) {
+  const hn::CappedTag<uint8_t, kCompressed<kBytes> * kBytes> bytes;
+  const auto data = hn::LoadU(bytes, in);
+  if constexpr (kBytes <= 2) {
+    const hn::FixedTag<uint16_t, 8> d;
+    const auto positions = hn::Load(d, kSetBits[bits].data());
+    if constexpr (kBytes == 1) {
+      hn::StoreU(hn::TableLookupBytes(data, hn::TruncateTo(bytes, positions)), bytes, out);
+    } else {
+      const auto pairs = hn::Add(hn::Mul(positions, hn::Set(d, 0x0202)), hn::Set(d, 0x0100));
+      hn::StoreU(hn::TableLookupBytes(data, hn::BitCast(bytes, pairs)), bytes, out);
+    }
+  } else {
+    // In a register: compressing into memory is microcoded on some of AMD's processors.
+    const hn::Repartition<hwy::UnsignedFromSize<kBytes>, decltype(bytes)> d;
+    const auto kept = hn::CompressBits(hn::BitCast(d, data), reinterpret_cast<const uint8_t*>(&bits));
+    hn::StoreU(hn::BitCast(bytes, kept), bytes, out);
+  }
+}
+#endif
+
+template <int kBytes>
+void compact_as(const CompactCall& call, int64_t begin, int64_t end) {
+  const Marks marks(static_cast<const uint64_t*>(call.marks), call.count);
+  auto* const out = static_cast<uint8_t*>(call.out);
+  [[maybe_unused]] const auto limit = static_cast<int64_t>(marks.before[end]);
+  alignas(64) GroupPositions positions;
+  for (int64_t group = begin; group < end; ++group) {
+    const auto* in = static_cast<const uint8_t*>(call.in.data) + group * kGroup * kBytes;
+    auto at = static_cast<int64_t>(marks.before[group]);
+    const auto stop = static_cast<int64_t>(marks.before[group + 1]);
+    if (stop - at == kGroup) {
+      std::memcpy(out + at * kBytes, in, kGroup * kBytes);
+      continue;
+    }
+    int64_t word = 0;
+    if constexpr (constexpr int64_t kStep = kCompressed<kBytes>; kStep != 0) {
+      // A shuffle costs about as much as one element. What it writes in excess must stay within this thread's output.
+      const int64_t words = (stop - at) * kStep >= kGroup ? kGroup / kWordBits : 0;
+      for (; word < words && at + kWordBits <= limit; ++word, in += kWordBits * kBytes) {
+        const uint64_t bits = marks.bits[group * (kGroup / kWordBits) + word];
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kWordBits; i += kStep) {
+          const uint64_t some = bits >> i & ((uint64_t{1} << kStep) - 1);
+          compress<kBytes>(in + i * kBytes, some, out + at * kBytes);
+          at += std::popcount(some);
+        }
+      }
+    }
+    if (at == stop) continue;
+    list_group(marks, group, word, stop - at, positions.data());
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < stop - at; ++j) std::memcpy(out + (at + j) * kBytes, in + positions[j] * kBytes, kBytes);
+  }
+}
+
+void compact_groups(const CompactCall& call, int64_t begin, int64_t end) {
+  switch (size_of(call.in.dtype)) {
+    case 1: return compact_as<1>(call, begin, end);
+    case 2: return compact_as<2>(call, begin, end);
+    case 4: return compact_as<4>(call, begin, end);
+    case 8: return compact_as<8>(call, begin, end);
+    default: return compact_as<16>(call, begin, end);
+  }
+}
+
 }  // namespace
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -227,6 +317,21 @@ namespace reel::cpu {
 namespace {
 HWY_EXPORT(mark);
 HWY_EXPORT(write_group);
+HWY_EXPORT(compact_groups);
+
+// Calls `body(begin, end)` on ranges of groups. Threads share the output evenly, wherever in the input it comes from.
+template <class Call, class Body>
+void share_groups(const Call& call, int64_t columns, const Body& body) {
+  const Marks marks(static_cast<const uint64_t*>(call.marks), call.count);
+  // An element of the output costs about as much as sixteen elements that are zero.
+  const int parts = parts_for(marks.groups + call.found * columns * 16 / kGroup, 4 * kGroupGrain);
+  const auto cut = [&](int at) {
+    const uint64_t first = part_start(call.found, parts, at);
+    return std::lower_bound(marks.before, marks.before + marks.groups, first) - marks.before;
+  };
+  for_each_part(parts, [&](int part) { body(cut(part), cut(part + 1)); });
+}
+
 }  // namespace
 
 int64_t count_nonzero(const CountNonzeroCall& call) {
@@ -245,19 +350,13 @@ int64_t count_nonzero(const CountNonzeroCall& call) {
 
 void write_nonzero(const WriteNonzeroCall& call) {
   if (call.rank == 0) return;
-  const Marks marks(static_cast<const uint64_t*>(call.marks), call.count);
-  // A coordinate costs about as much as sixteen elements that are zero.
-  const int parts = parts_for(marks.groups + call.found * call.rank * 16 / kGroup, 4 * kGroupGrain);
-  for_each_part(parts, [&](int part) {
-    // Threads share the output evenly, wherever in the input it comes from.
-    const auto cut = [&](int at) {
-      const uint64_t first = part_start(call.found, parts, at);
-      return std::lower_bound(marks.before, marks.before + marks.groups, first) - marks.before;
-    };
-    for (int64_t group = cut(part), end = cut(part + 1); group < end; ++group) {
-      HWY_DYNAMIC_DISPATCH(write_group)(call, group);
-    }
+  share_groups(call, call.rank, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) HWY_DYNAMIC_DISPATCH(write_group)(call, group);
   });
+}
+
+void compact(const CompactCall& call) {
+  share_groups(call, 1, [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(compact_groups)(call, begin, end); });
 }
 
 }  // namespace reel::cpu

@@ -1,4 +1,5 @@
 #include <reel/core/backend.h>
+#include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>
 #include <reel/cpu/picked_table.h>
@@ -116,6 +117,18 @@ void check_indices(const CheckIndicesCall& call) {
     for (; begin < end; begin += kBatchRows) {
       resolve_indices(call.indices, begin, std::min(kBatchRows, end - begin), 0, unused.data());
     }
+  });
+}
+
+Positions::Positions(const Indices& indices, int64_t count)
+    : copy_(allocator(), indices.dtype == int64 && !indices.bounds.wraps ? 0 : count),
+      data_(copy_.data() == nullptr ? static_cast<const int64_t*>(indices.data) : copy_.data()) {
+  if (copy_.data() == nullptr) {
+    check_indices({indices, count});
+    return;
+  }
+  parallel_for(count, kCheckGrain, [&](int64_t begin, int64_t end) {
+    resolve_indices(indices, begin, end - begin, 1, copy_.data() + begin);
   });
 }
 

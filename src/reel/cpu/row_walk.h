@@ -1,5 +1,6 @@
 // Turns indices into offsets, so that gathers and scatters of every layout and index type share their inner loops.
 #pragma once
+#include <reel/core/allocator.h>
 #include <reel/core/calls.h>
 #include <reel/cpu/prefetch.h>
 
@@ -23,6 +24,18 @@ constexpr int64_t rows_ahead(int64_t row_bytes) { return std::min(12288 / row_by
 
 /// How many rows are worth waking a thread for. A short row costs about as much as a quarter of a cache line.
 constexpr int64_t rows_per_thread(int64_t row_bytes) { return (int64_t{1} << 18) / (row_bytes + kLineBytes / 4) + 1; }
+
+/// Some indices, checked, as int64 positions that are not negative.
+class Positions {
+ public:
+  Positions(const Indices& indices, int64_t count);
+
+  const int64_t* data() const { return data_; }
+
+ private:
+  Scratch<int64_t> copy_;  // Empty if the indices serve as they are.
+  const int64_t* data_;
+};
 
 /// What to prefetch during a batch. Loops over long rows always prefetch the rows, whatever the kind.
 struct Lookahead {

@@ -1,5 +1,5 @@
-// Threads own disjoint parts of the table, and each adds its rows in the order of the values. So there are no atomics,
-// and every sum is formed in the same order for any thread count.
+// Threads own disjoint parts of the table, and each combines its rows in the order of the values. So there are no
+// atomics, and every sum is formed in the same order for any thread count.
 #include <reel/core/element.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
@@ -43,6 +43,15 @@ class Scatter {
     }
     const auto used = static_cast<int>(std::min<int64_t>(parts, lanes));
     for_each_part(used, [&](int part) { run_lanes(part_start(lanes, used, part), part_start(lanes, used, part + 1)); });
+  }
+
+  // For picks that hit no element twice, of a table that needs no zeros: threads may then take any rows.
+  void run_distinct() const {
+    parallel_for(shape_.total, rows_per_thread(shape_.width * element_), [&](int64_t begin, int64_t end) {
+      RowWalk(picks_, shape_, element_).for_each_batch(begin, end, [&](const RowBatch& batch) {
+        apply(batch, kAllRows.data());
+      });
+    });
   }
 
  private:
@@ -108,17 +117,17 @@ class Scatter {
   bool zero_;
 };
 
-// Adds 16-bit values in a float32 copy of the whole table.
-void add_in_wide_table(const Picks& picks, bool fresh) {
+// Combines 16-bit values in a float32 copy of the whole table.
+void combine_in_wide_table(const Picks& picks, RowKernel kernel, bool fresh) {
   const Scratch<float> sums(allocator(), table_elements(picks));
   const Buffer wide{sums.data(), float32};
   if (!fresh) copy_from_table(wide, picks);
-  Scatter(on_contiguous_table(picks, sums.data()), float32, add_kernel(picks.dtype), fresh).run();
+  Scatter(on_contiguous_table(picks, sums.data()), float32, kernel, fresh).run();
   copy_to_table(picks, wide);
 }
 
-// Adds 16-bit values in a float32 copy of the rows that they hit, at a cost that does not depend on the table's size.
-void add_in_wide_rows(const Picks& picks) {
+// Combines 16-bit values in a float32 copy of the rows that they hit, at a cost that the table's size does not change.
+void combine_in_wide_rows(const Picks& picks, RowKernel kernel) {
   const RowShape shape(picks);
   const Scratch<int64_t> slot_of_row(allocator(), shape.total);
   const Scratch<int64_t> offset_of_slot(allocator(), shape.total);
@@ -159,7 +168,7 @@ void add_in_wide_rows(const Picks& picks) {
     });
   };
   convert_all(true);
-  Scatter(compact, float32, add_kernel(picks.dtype), false).run();
+  Scatter(compact, float32, kernel, false).run();
   convert_all(false);
 }
 
@@ -171,18 +180,21 @@ void scatter_add(const ScatterAddCall& call) {
   if (call.in_place || picks.indices.bounds.size == 0) {
     check_indices({picks.indices, picks.per_element ? values : picks.count});
   }
-  if (call.fresh && call.distinct) return Scatter(picks, picks.dtype, assign_kernel(), false).run();
-  if (accumulation_dtype(picks.dtype) == picks.dtype) {
-    return Scatter(picks, picks.dtype, add_kernel(picks.dtype), call.fresh).run();
+  const Combine combine = call.fresh && call.distinct ? Combine::assign : call.combine;
+  const bool rounds_often = combine == Combine::product || (combine == Combine::add && !call.distinct);
+  if (!rounds_often || (picks.dtype != float16 && picks.dtype != bfloat16)) {
+    const Scatter scatter(picks, picks.dtype, row_kernel(combine, picks.dtype), call.fresh);
+    return call.distinct ? scatter.run_distinct() : scatter.run();
   }
+  const RowKernel kernel = widening_kernel(combine, picks.dtype);
   const int64_t elements = table_elements(picks);
-  if (elements <= kWidenWholeRatio * values) return add_in_wide_table(picks, call.fresh);
+  if (elements <= kWidenWholeRatio * values) return combine_in_wide_table(picks, kernel, call.fresh);
   if (call.fresh) {
     FillCall zero{{picks.table, picks.dtype}, {}, {}, false};
     zero.loop.add_outer(elements, {1});
     fill(zero);
   }
-  add_in_wide_rows(picks);
+  combine_in_wide_rows(picks, kernel);
 }
 
 }  // namespace reel::cpu

@@ -1,4 +1,5 @@
 #include <reel/core/element.h>
+#include <reel/core/scalar_math.h>
 #include <reel/cpu/scatter_rows.h>
 
 #include <algorithm>
@@ -16,11 +17,12 @@ namespace {
 // Short rows of values are prefetched this many bytes early: the hardware loses their stream between batches.
 constexpr int64_t kValuesLead = 2048;
 
-// A way to combine names the types of the table and of the values, and applies itself to a fixed number of elements,
+// A rule names the types of the table and of the values, and applies itself to a fixed number of elements,
 // which the compiler turns into whole vectors.
 struct Assign {
   using Sum = uint8_t;
   using Value = uint8_t;
+  static constexpr bool kCommon = true;
 
   template <int kCount>
   static HWY_INLINE void apply(Sum* HWY_RESTRICT to, const Value* HWY_RESTRICT from) {
@@ -28,34 +30,54 @@ struct Assign {
   }
 };
 
-template <class T>
-struct Add {
-  using Sum = Accumulation<T>;
-  using Value = T;
+template <Combine kCombine, class Table, class Values = Table>
+struct Arithmetic {
+  using Sum = Table;
+  using Value = Values;
+  // Only the common rules are worth the code for more short widths than 1.
+  static constexpr bool kCommon = kCombine == Combine::add && std::is_floating_point_v<Sum>;
+
+  template <class T>
+  static HWY_INLINE T combine(T old, T value) {
+    if constexpr (kCombine == Combine::add) {
+      return math::plus(old, value);
+    } else if constexpr (kCombine == Combine::product) {
+      return math::times(old, value);
+    } else {
+      const T extreme = (kCombine == Combine::max ? value > old : value < old) ? value : old;
+      return math::is_nan(value) ? value : extreme;
+    }
+  }
 
   template <int kCount>
   static HWY_INLINE void apply(Sum* HWY_RESTRICT to, const Value* HWY_RESTRICT from) {
 #pragma omp simd
-    for (int i = 0; i < kCount; ++i) to[i] += static_cast<Sum>(from[i]);
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kIsHalf<Sum>) {
+        to[i].bits = Sum(combine<float>(to[i], from[i])).bits;
+      } else {
+        to[i] = combine(to[i], static_cast<Sum>(from[i]));
+      }
+    }
   }
 };
 
 // The last `width % (2 * kCount)` elements, in pieces of falling size. Unlike masked stores, these forward to the loads
 // of the next update of the same row.
-template <class Combine, int kCount>
-HWY_INLINE void combine_tail(typename Combine::Sum* to, const typename Combine::Value* from, int64_t width) {
+template <class Rule, int kCount>
+HWY_INLINE void combine_tail(typename Rule::Sum* to, const typename Rule::Value* from, int64_t width) {
   if ((width & kCount) != 0) {
-    Combine::template apply<kCount>(to, from);
+    Rule::template apply<kCount>(to, from);
     to += kCount;
     from += kCount;
   }
-  if constexpr (kCount > 1) combine_tail<Combine, kCount / 2>(to, from, width);
+  if constexpr (kCount > 1) combine_tail<Rule, kCount / 2>(to, from, width);
 }
 
 // For a batch from which no row was dropped.
-template <class Combine, int kWidth>
+template <class Rule, int kWidth>
 void combine_exact(const RowUpdates& updates) {
-  using Value = typename Combine::Value;
+  using Value = typename Rule::Value;
   const auto* const values = reinterpret_cast<const Value*>(updates.values);
   uint8_t* const base = updates.base;
   const int64_t* const offsets = updates.batch.offsets;
@@ -65,24 +87,25 @@ void combine_exact(const RowUpdates& updates) {
     }
 #pragma GCC unroll 16
     for (int64_t j = first; j < first + kRows; ++j) {
-      Combine::template apply<kWidth>(reinterpret_cast<typename Combine::Sum*>(base + offsets[j]), values + j * kWidth);
+      Rule::template apply<kWidth>(reinterpret_cast<typename Rule::Sum*>(base + offsets[j]), values + j * kWidth);
     }
   });
 }
 
-template <class Combine>
+template <class Rule>
 void combine_rows(const RowUpdates& updates) {
-  using Sum = typename Combine::Sum;
-  using Value = typename Combine::Value;
+  using Sum = typename Rule::Sum;
+  using Value = typename Rule::Value;
   constexpr int kLine = kLineBytes / sizeof(Sum);
   const auto [batch, base, values, sources, bytes] = updates;
   const int64_t width = bytes / int64_t{sizeof(Value)};
-  switch (sources == kAllRows.data() ? width : 0) {
-    case 1: return combine_exact<Combine, 1>(updates);
-    case 2: return combine_exact<Combine, 2>(updates);
-    case 4: return combine_exact<Combine, 4>(updates);
-    case 8: return combine_exact<Combine, 8>(updates);
-    default: break;
+  if (sources == kAllRows.data()) {
+    if (width == 1) return combine_exact<Rule, 1>(updates);
+    if constexpr (Rule::kCommon) {
+      if (width == 2) return combine_exact<Rule, 2>(updates);
+      if (width == 4) return combine_exact<Rule, 4>(updates);
+      if (width == 8) return combine_exact<Rule, 8>(updates);
+    }
   }
   const int64_t* const offsets = batch.offsets;
   const Lookahead lookahead = batch.lookahead;
@@ -98,25 +121,53 @@ void combine_rows(const RowUpdates& updates) {
     for (; i + kLine <= width; i += kLine) {
       prefetch(later_to + i, 0);
       prefetch(later_from + i, 0);
-      Combine::template apply<kLine>(to + i, from + i);
+      Rule::template apply<kLine>(to + i, from + i);
     }
     if (i == width) continue;
     prefetch(later_to + i, 0);
     prefetch(later_to + width - 1, 0);
     prefetch(later_from + width - 1, 0);
-    combine_tail<Combine, kLine / 2>(to + i, from + i, width);
+    combine_tail<Rule, kLine / 2>(to + i, from + i, width);
   }
 }
 
-RowKernel choose_assign() { return combine_rows<Assign>; }
+template <Combine kCombine>
+RowKernel choose_for(DType dtype) {
+  return visit_dtype(dtype, []<class T>() -> RowKernel {
+    constexpr bool kOrders = kCombine == Combine::max || kCombine == Combine::min;
+    if constexpr (std::is_same_v<T, bool>) {
+      constexpr bool kAny = kCombine == Combine::add || kCombine == Combine::max;
+      return combine_rows<Arithmetic<kAny ? Combine::max : Combine::min, uint8_t>>;
+    } else if constexpr (std::is_integral_v<T> && !kOrders) {
+      return combine_rows<Arithmetic<kCombine, std::make_unsigned_t<T>>>;
+    } else if constexpr (kIsComplex<T> && kCombine == Combine::add) {
+      return combine_rows<Arithmetic<kCombine, decltype(T::re)>>;
+    } else if constexpr (kOrders ? kIsComplex<T> : kIsHalf<T> && kCombine == Combine::product) {
+      return nullptr;
+    } else {
+      return combine_rows<Arithmetic<kCombine, T>>;
+    }
+  });
+}
 
-RowKernel choose_add(DType dtype) {
-  switch (real_dtype(dtype)) {
-    case float16: return combine_rows<Add<Float16>>;
-    case bfloat16: return combine_rows<Add<BFloat16>>;
-    case float32: return combine_rows<Add<float>>;
-    default: return combine_rows<Add<double>>;
+RowKernel choose(Combine combine, DType dtype) {
+  switch (combine) {
+    case Combine::add: return choose_for<Combine::add>(dtype);
+    case Combine::product: return choose_for<Combine::product>(dtype);
+    case Combine::max: return choose_for<Combine::max>(dtype);
+    case Combine::min: return choose_for<Combine::min>(dtype);
+    default: return combine_rows<Assign>;
   }
+}
+
+template <class T>
+RowKernel choose_widening_from(Combine combine) {
+  if (combine == Combine::add) return combine_rows<Arithmetic<Combine::add, float, T>>;
+  return combine_rows<Arithmetic<Combine::product, float, T>>;
+}
+
+RowKernel choose_widening(Combine combine, DType dtype) {
+  return dtype == float16 ? choose_widening_from<Float16>(combine) : choose_widening_from<BFloat16>(combine);
 }
 
 template <class T>
@@ -146,14 +197,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace reel::cpu {
 namespace {
-HWY_EXPORT(choose_assign);
-HWY_EXPORT(choose_add);
+HWY_EXPORT(choose);
+HWY_EXPORT(choose_widening);
 HWY_EXPORT(convert_half_rows);
 }  // namespace
 
-RowKernel assign_kernel() { return HWY_DYNAMIC_DISPATCH(choose_assign)(); }
+RowKernel row_kernel(Combine combine, DType dtype) { return HWY_DYNAMIC_DISPATCH(choose)(combine, dtype); }
 
-RowKernel add_kernel(DType dtype) { return HWY_DYNAMIC_DISPATCH(choose_add)(dtype); }
+RowKernel widening_kernel(Combine combine, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(choose_widening)(combine, dtype);
+}
 
 void convert_rows(Buffer table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen) {
   HWY_DYNAMIC_DISPATCH(convert_half_rows)(table, offsets, count, width, packed, widen);

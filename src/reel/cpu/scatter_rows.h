@@ -24,11 +24,11 @@ inline constexpr std::array<uint16_t, kBatchRows> kAllRows = [] {
 
 using RowKernel = void (*)(const RowUpdates& updates);
 
-/// Overwrites rows of any dtype.
-RowKernel assign_kernel();
+/// Combines rows of `dtype` with a table of the same dtype, rounding at each step. Takes no product of 16-bit floats.
+RowKernel row_kernel(Combine combine, DType dtype);
 
-/// Adds rows of an inexact `dtype` to a table of its `accumulation_dtype`.
-RowKernel add_kernel(DType dtype);
+/// Adds or multiplies rows of 16-bit floats into a table of float32.
+RowKernel widening_kernel(Combine combine, DType dtype);
 
 /// Converts the rows of a 16-bit table that start `offsets` bytes into it to packed rows of floats, or back.
 void convert_rows(Buffer table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen);

@@ -51,14 +51,39 @@ HWY_NOINLINE void update(const AdamSettings& settings, const UpdateTarget& targe
   });
 }
 
-}  // namespace
+template <class S, class T = Wide<S>>
+HWY_NOINLINE void update(const AdagradSettings& settings, const UpdateTarget& target, int64_t begin, int64_t end) {
+  const AdagradRule<T> rule(settings, *target.steps);
+  S* const parameters = static_cast<S*>(target.parameter);
+  const S* const gradients = static_cast<const S*>(target.gradient);
+  T* const sums = static_cast<T*>(target.first);
+  for_each_vector<T>(end - begin, [&](int64_t start, auto count) REEL_VECTOR_LAMBDA {
+    const int64_t i = begin + start;
+    Vector<T> parameter = load(parameters + i, count);
+    Vector<T> sum = load(sums + i, count);
+    rule.apply(parameter, load(gradients + i, count), sum);
+    store(parameter, parameters + i, count);
+    store(sum, sums + i, count);
+  });
+}
 
-void sgd_range(const UpdateCall<SgdSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
+template <class Settings>
+void update_range(const UpdateCall<Settings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
   visit_floating(call.dtype, [&]<class S>() { update<S>(call.settings, target, begin, end); });
 }
 
+}  // namespace
+
+void sgd_range(const UpdateCall<SgdSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
+  update_range(call, target, begin, end);
+}
+
 void adam_range(const UpdateCall<AdamSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
-  visit_floating(call.dtype, [&]<class S>() { update<S>(call.settings, target, begin, end); });
+  update_range(call, target, begin, end);
+}
+
+void adagrad_range(const UpdateCall<AdagradSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
+  update_range(call, target, begin, end);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
@@ -76,6 +101,7 @@ constexpr int64_t kAlignment = 32;
 
 HWY_EXPORT(sgd_range);
 HWY_EXPORT(adam_range);
+HWY_EXPORT(adagrad_range);
 
 // Shares out the targets as if they lay end to end.
 template <class Call>
@@ -101,6 +127,11 @@ void sgd(const UpdateCall<SgdSettings>& call) { share_targets(call, HWY_DYNAMIC_
 void adam(const UpdateCall<AdamSettings>& call) {
   for (const UpdateTarget& target : call.targets) ++*target.steps;
   share_targets(call, HWY_DYNAMIC_DISPATCH(adam_range));
+}
+
+void adagrad(const UpdateCall<AdagradSettings>& call) {
+  for (const UpdateTarget& target : call.targets) ++*target.steps;
+  share_targets(call, &HWY_DYNAMIC_DISPATCH(adagrad_range));
 }
 
 }  // namespace reel::cpu

@@ -1,0 +1,198 @@
+// One pass without a branch keeps the least key of each column of each tile. A threshold that `keep` of these minima
+// reach is reached by `keep` elements too, and bisection finds one that few more do. Only the tiles that hold such a
+// minimum are read again. Unlike a heap or a running threshold, this takes no longer if the input is in order.
+#include <reel/core/sort_key.h>
+#include <reel/cpu/prefetch.h>
+#include <reel/cpu/shortlist.h>
+
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#ifndef REEL_CPU_SHORTLIST_ONCE
+#define REEL_CPU_SHORTLIST_ONCE
+namespace reel::cpu {
+namespace {
+
+// Tiles are read again this many elements at a time: a bit of a word for each.
+constexpr int64_t kWordBits = 64;
+constexpr int64_t kChunk = 8 * kWordBits;
+
+// Bisection stops once no more minima than this reach the threshold: a few more to sort cost less than another round.
+constexpr int64_t most_reaching(int64_t keep) { return keep + keep / 8 + 4; }
+
+struct Stretch {
+  SortInput in;
+  int64_t begin, end, keep, rows;
+};
+
+}  // namespace
+}  // namespace reel::cpu
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reel/cpu/shortlist.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Keys are signed here, since before AVX-512 only signed numbers compare.
+template <class Key>
+constexpr int64_t kColumns = kLineBytes / sizeof(Key);
+
+// Writes a line of minima for each tile of `count` elements. A column with no element gets the largest key.
+template <class T, class Key = std::make_signed_t<SortKey<T>>>
+void find_minima(const SortInput& in, int64_t first, int64_t count, int64_t rows, Key* HWY_RESTRICT minima) {
+  constexpr Key kLargest = std::numeric_limits<Key>::max();
+  const T* values = static_cast<const T*>(in.data) + first;
+  const auto flip = static_cast<Key>(in.descending ? kLargest : ~kLargest);
+  const auto key_at = [flip](const T* value) HWY_ATTR {
+    SortKey<T> bits;  // Loading a 16-bit float as a struct would keep the loop scalar.
+    std::memcpy(&bits, value, sizeof(T));
+    return static_cast<Key>(static_cast<Key>(sort_key(std::bit_cast<T>(bits))) ^ flip);
+  };
+  if (rows == 1) {
+    for (int64_t k = 0; k < count; ++k) minima[k] = key_at(values + k);
+    for (int64_t k = count; k % kColumns<Key> != 0; ++k) minima[k] = kLargest;
+    return;
+  }
+  for (; count > 0; minima += kColumns<Key>) {
+    alignas(kLineBytes) Key least[kColumns<Key>];
+    std::fill_n(least, kColumns<Key>, kLargest);
+    int64_t row = 0;
+    for (; row < rows && count >= kColumns<Key>; ++row, count -= kColumns<Key>, values += kColumns<Key>) {
+#pragma omp simd
+      for (int i = 0; i < kColumns<Key>; ++i) {
+        const Key key = key_at(values + i);
+        least[i] = key < least[i] ? key : least[i];
+      }
+    }
+    std::memcpy(minima, least, kLineBytes);
+    if (row == rows) continue;
+    for (int64_t i = 0; i < count; ++i) minima[i] = std::min(minima[i], key_at(values + i));
+    return;
+  }
+}
+
+// A bit for each of `kCount` keys, set if it is at most `threshold`.
+template <int64_t kCount, class Key>
+HWY_INLINE uint64_t reaching(const Key* keys, Key threshold) {
+  const hn::CappedTag<Key, kColumns<Key>> d;
+  uint64_t above = 0;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kCount; i += hn::Lanes(d)) {
+    uint64_t bits = 0;
+    hn::StoreMaskBits(d, hn::Gt(hn::LoadU(d, keys + i), hn::Set(d, threshold)), reinterpret_cast<uint8_t*>(&bits));
+    above |= bits << i;
+  }
+  return ~above & (~uint64_t{0} >> (kWordBits - kCount));
+}
+
+// A threshold that `keep` or more of the minima reach. More than `most_reaching` do only by being equal to it.
+template <class Key>
+Key find_threshold(const Key* minima, int64_t count, int64_t keep) {
+  Key low = std::numeric_limits<Key>::max();
+  Key high = std::numeric_limits<Key>::min();
+  for (int64_t k = 0; k < count; ++k) {
+    low = std::min(low, minima[k]);
+    high = std::max(high, minima[k]);
+  }
+  if (keep == 1) return low;
+  while (low < high) {
+    const Key middle = std::midpoint(low, high);
+    int64_t reached = 0;
+    for (int64_t k = 0; k < count; k += kColumns<Key>) {
+      reached += std::popcount(reaching<kColumns<Key>>(minima + k, middle));
+    }
+    if (reached >= keep && reached <= most_reaching(keep)) return middle;
+    low = reached < keep ? static_cast<Key>(middle + 1) : low;
+    high = reached < keep ? high : middle;
+  }
+  return high;
+}
+
+template <class Key>
+int64_t list_as(void (*minima_of)(const SortInput&, int64_t, int64_t, int64_t, Key*), const Stretch& stretch,
+                std::byte* work, int64_t* positions) {
+  const auto [in, begin, end, keep, rows] = stretch;
+  const int64_t tile = rows * kColumns<Key>;
+  const int64_t tiles = (end - begin + tile - 1) / tile;
+  auto* const minima = reinterpret_cast<Key*>(work);
+  minima_of(in, begin, end - begin, rows, minima);
+  Key threshold = find_threshold(minima, tiles * kColumns<Key>, keep);
+
+  alignas(kLineBytes) std::array<Key, kChunk> keys{};
+  int64_t listed = 0;
+  bool ties_matter = true;
+  // Neighbouring tiles are read together if they are short.
+  const int64_t step = std::max<int64_t>(kChunk / 2 / tile, 1);
+  for (int64_t at = 0; at < tiles;) {
+    if (reaching<kColumns<Key>>(minima + at * kColumns<Key>, threshold) == 0) {
+      ++at;
+      continue;
+    }
+    const int64_t stop = std::min(begin + (at + step) * tile, end);
+    for (int64_t first = begin + at * tile; first < stop; first += kChunk) {
+      const int64_t count = std::min(kChunk, stop - first);
+      minima_of(in, first, count, 1, keys.data());
+      for (int64_t k = 0; k < count; k += kWordBits) {
+        uint64_t bits = reaching<kWordBits>(keys.data() + k, threshold);
+        if (count - k < kWordBits) bits &= (uint64_t{1} << (count - k)) - 1;
+        for (; bits != 0; bits &= bits - 1) positions[listed++] = first + k + std::countr_zero(bits);
+        if (listed < keep || !ties_matter) continue;
+        // From here on, an element that only equals the threshold comes after all that are listed.
+        if (threshold == std::numeric_limits<Key>::min()) return listed;
+        --threshold;
+        ties_matter = false;
+      }
+    }
+    at += step;
+  }
+  return listed;
+}
+
+int64_t list_stretch(const Stretch& stretch, std::byte* work, int64_t* positions) {
+  return visit_dtype(stretch.in.dtype, [&]<class T>() {
+    using Element = std::conditional_t<std::is_same_v<T, bool> || kIsComplex<T>, uint8_t, T>;
+    return list_as(&find_minima<Element>, stretch, work, positions);
+  });
+}
+
+}  // namespace
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+namespace {
+
+HWY_EXPORT(list_stretch);
+
+// Bisection reads the minima about this many times, against the `keep` tiles that are read again.
+constexpr int64_t kRounds = 4;
+// With this many minima for each place, few of the first elements share a column, which keeps the threshold tight.
+constexpr int64_t kMinimaPerPlace = 4;
+
+}  // namespace
+
+Shortlist::Shortlist(DType dtype, int64_t length, int64_t keep) : keep_(keep) {
+  const int64_t lines = (length * size_of(dtype) + kLineBytes - 1) / kLineBytes;
+  const auto balanced =
+      static_cast<int64_t>(std::sqrt(static_cast<double>(kRounds * lines) / static_cast<double>(keep)));
+  rows_ = std::max<int64_t>(std::min(std::max(balanced, kRounds), length / (kMinimaPerPlace * keep)), 1);
+  work_bytes_ = (lines + rows_ - 1) / rows_ * kLineBytes;
+  most_listed_ = std::min(length, most_reaching(keep) * rows_ + keep + kWordBits);
+}
+
+int64_t Shortlist::list(const SortInput& in, int64_t begin, int64_t end, std::byte* work, int64_t* positions) const {
+  return HWY_DYNAMIC_DISPATCH(list_stretch)({in, begin, end, keep_, rows_}, work, positions);
+}
+
+}  // namespace reel::cpu
+#endif
