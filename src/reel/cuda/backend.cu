@@ -38,12 +38,18 @@ class CudaBackend final : public Backend {
   void run(const CrossEntropyGradientCall& call) override { dispatch(cross_entropy_gradient, call); }
   void run(const GatherCall& call) override { dispatch(gather, call); }
   void run(const ScatterAddCall& call) override { dispatch(scatter_add, call); }
+  void run(const BagCall& call) override { dispatch(sum_bags, call); }
+  void run(const RowDotCall& call) override { dispatch(row_dot, call); }
   void run(const CheckIndicesCall& call) override { dispatch(check_indices, call); }
   int64_t run(const CountNonzeroCall& call) override { return dispatch(count_nonzero, call); }
   void run(const WriteNonzeroCall& call) override { dispatch(write_nonzero, call); }
+  void run(const CompactCall& call) override { dispatch(compact, call); }
   void run(const SortCall& call) override { dispatch(sort, call); }
+  void run(const TopCall& call) override { dispatch(top, call); }
+  void run(const SearchCall& call) override { dispatch(search, call); }
   void run(const UpdateCall<SgdSettings>& call) override { dispatch(sgd, call); }
   void run(const UpdateCall<AdamSettings>& call) override { dispatch(adam, call); }
+  void run(const UpdateCall<AdagradSettings>& call) override { dispatch(adagrad, call); }
 
  private:
   int index_;

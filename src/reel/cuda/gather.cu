@@ -33,7 +33,8 @@ __global__ void check_each(const __grid_constant__ IndexArray indices, int64_t c
 /// Whether the innermost axis is contiguous in the table, and one index picks all of it.
 bool picks_runs(const Picks& picks) { return !picks.per_element && picks.inner.strides[0][0] == 1; }
 
-/// The same picks, with sizes and strides that count words of `word_bytes`.
+}  // namespace
+
 Picks in_words(const Picks& picks, int64_t word_bytes) {
   const int64_t element_bytes = size_of(picks.dtype);
   const auto scaled = [&](int64_t elements) { return elements * element_bytes / word_bytes; };
@@ -50,8 +51,6 @@ Picks in_words(const Picks& picks, int64_t word_bytes) {
   }
   return words;
 }
-
-}  // namespace
 
 int64_t widest_access(const Picks& picks) {
   const bool runs = picks_runs(picks);

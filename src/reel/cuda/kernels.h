@@ -19,11 +19,17 @@ void cross_entropy(Context& context, const CrossEntropyCall& call);
 void cross_entropy_gradient(Context& context, const CrossEntropyGradientCall& call);
 void gather(Context& context, const GatherCall& call);
 void scatter_add(Context& context, const ScatterAddCall& call);
+void sum_bags(Context& context, const BagCall& call);
+void row_dot(Context& context, const RowDotCall& call);
 void check_indices(Context& context, const CheckIndicesCall& call);
 int64_t count_nonzero(Context& context, const CountNonzeroCall& call);
 void write_nonzero(Context& context, const WriteNonzeroCall& call);
+void compact(Context& context, const CompactCall& call);
 void sort(Context& context, const SortCall& call);
+void top(Context& context, const TopCall& call);
+void search(Context& context, const SearchCall& call);
 void sgd(Context& context, const UpdateCall<SgdSettings>& call);
 void adam(Context& context, const UpdateCall<AdamSettings>& call);
+void adagrad(Context& context, const UpdateCall<AdagradSettings>& call);
 
 }  // namespace reel::cuda

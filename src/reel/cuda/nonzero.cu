@@ -1,5 +1,5 @@
-// nonzero. The first pass reads the input once and leaves a bit for each element and a count for each tile, whose
-// running sums tell each tile of the second pass where its coordinates go.
+// nonzero and compaction. The first pass reads the input once and leaves a bit for each element and a count for each
+// tile, whose running sums tell each tile of the second pass where its results go.
 #include <reel/cuda/cub.h>
 #include <reel/cuda/kernels.h>
 #include <reel/cuda/offsets.h>
@@ -159,6 +159,20 @@ __global__ void __launch_bounds__(kBlockSize)
   for (int n = thread_in_block() / rank; n < found; n += step) column[n * rank] = axis.of(list.position<Index>(n));
 }
 
+/// An element is 2 to the power of `shift` words.
+template <class Word>
+__global__ void __launch_bounds__(kBlockSize)
+    copy_marked(Word* __restrict__ out, const Word* __restrict__ in, Marks marks, int shift) {
+  __shared__ TileList list;
+  const int64_t end = marks.ends[blockIdx.x];
+  const int found = list.fill(marks);
+  out += (end - found) << shift;
+#pragma unroll 8
+  for (int n = thread_in_block(); n < found << shift; n += kBlockSize) {
+    out[n] = in[(list.position<int64_t>(n >> shift) << shift) + (n & ((1 << shift) - 1))];
+  }
+}
+
 template <class Part, int Parts = 1>
 void mark(Context& context, const Marks& marks, const Buffer& in) {
   constexpr Part kAll = std::numeric_limits<Part>::max();
@@ -193,6 +207,17 @@ void write_nonzero(Context& context, const WriteNonzeroCall& call) {
       stride *= call.sizes[axis];
     }
     launch(context, write_coordinates<Index>, {marks.tiles}, call.out, marks, coordinates);
+  });
+}
+
+void compact(Context& context, const CompactCall& call) {
+  const Marks marks(call.marks, call.count);
+  const int64_t bytes = size_of(call.in.dtype);
+  // A complex number that is aligned only to its parts takes two words.
+  const int shift = is_aligned(call.in.data, bytes) && is_aligned(call.out, bytes) ? 0 : 1;
+  visit_word(bytes >> shift, [&]<class Word>() {
+    launch(context, copy_marked<Word>, {marks.tiles}, static_cast<Word*>(call.out),
+           static_cast<const Word*>(call.in.data), marks, shift);
   });
 }
 

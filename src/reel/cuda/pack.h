@@ -65,4 +65,12 @@ void visit_floating(DType dtype, Visitor&& visitor) {
   });
 }
 
+/// `visit_dtype` for a dtype that is not complex. Bools are taken as the bytes 0 and 1.
+template <class Visitor>
+REEL_PORTABLE void visit_ordered(DType dtype, Visitor&& visitor) {
+  visit_dtype(dtype == bool_ ? uint8 : dtype, [&]<class T>() {
+    if constexpr (!kIsComplex<T> && !std::is_same_v<T, bool>) visitor.template operator()<T>();
+  });
+}
+
 }  // namespace reel::cuda

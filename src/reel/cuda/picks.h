@@ -72,6 +72,9 @@ inline bool is_narrow(const Picks& picks) {
 /// The most bytes, up to `kPackBytes`, that one aligned access can move between any picked row and the values.
 int64_t widest_access(const Picks& picks);
 
+/// The same picks, with sizes and strides that count words of `word_bytes`, which is at most the widest access.
+Picks in_words(const Picks& picks, int64_t word_bytes);
+
 /// Pairs each value with its element of the table, for kernels that give a value to a thread.
 template <class Index>
 class Pairing {

@@ -3,6 +3,7 @@
 #include <reel/cuda/fold.h>
 #include <reel/cuda/kernels.h>
 #include <reel/cuda/offsets.h>
+#include <reel/cuda/product.h>
 
 namespace reel::cuda {
 namespace {
@@ -43,12 +44,7 @@ struct Product {
 
   REEL_DEVICE State empty() const { return State(1); }
   REEL_DEVICE State lift(Wide value, int64_t /*position*/) const { return value; }
-  REEL_DEVICE State combine(State a, State b) const {
-    if constexpr (kIsComplex<Wide>) {  // Multiplying by 1 + 0i would turn an infinite part into NaN.
-      if (a == empty() || b == empty()) return a == empty() ? b : a;
-    }
-    return math::times(a, b);
-  }
+  REEL_DEVICE State combine(State a, State b) const { return multiply(a, b); }
   REEL_DEVICE Wide result(State total) const { return total; }
 };
 

@@ -54,7 +54,7 @@ class Destinations {
 
 /// What all levels share. A column is what one thread of a team takes of each pick: a pack of adjacent values.
 struct Problem {
-  bool per_element, fresh, in_place;
+  bool per_element, ignores_old, in_place;
   WriteGuard guard;
   int64_t columns;
   Divider<int64_t> inner_columns;  ///< Those of one outer position.
@@ -146,42 +146,14 @@ REEL_DEVICE void read_picks(BlockPicks& block, const Problem& problem, const Lev
   }
 }
 
-/// `Rule`, applied to a column of `N` elements.
-template <class Rule, int N>
-struct ColumnRule {
-  using Elements = Pack<typename Rule::Element, N>;
-  using Partials = Pack<typename Rule::Partial, N>;
-
-  static REEL_DEVICE Partials identity() {
-    Partials result;
-#pragma unroll
-    for (int n = 0; n < N; ++n) result[n] = Rule::identity();
-    return result;
-  }
-
-  template <class Later>
-  static REEL_DEVICE Partials combine(Partials earlier, const Later& later) {
-#pragma unroll
-    for (int n = 0; n < N; ++n) earlier[n] = Rule::combine(earlier[n], convert<typename Rule::Partial>(later[n]));
-    return earlier;
-  }
-
-  static REEL_DEVICE Elements update(Elements old, const Partials& result) {
-#pragma unroll
-    for (int n = 0; n < N; ++n) old[n] = updated<Rule>(old[n], result[n]);
-    return old;
-  }
-};
-
 /// `In` is the element type in the first level, and the rule's partial results in the others.
 template <class Rule, int N, class In>
 __global__ void __launch_bounds__(kBlockSize)
     combine_runs(typename Rule::Element* __restrict__ table, const In* __restrict__ values,
                  typename Rule::Partial* __restrict__ next_values, const __grid_constant__ Problem problem,
-                 const __grid_constant__ Level level) {
-  using Column = ColumnRule<Rule, N>;
-  using Elements = typename Column::Elements;
-  using Partials = typename Column::Partials;
+                 const __grid_constant__ Level level, const __grid_constant__ Rule rule) {
+  using Elements = Pack<typename Rule::Element, N>;
+  using Partials = Pack<typename Rule::Partial, N>;
   __shared__ BlockPicks block;
   __shared__ Partials tails[kBlockSize];
 
@@ -206,10 +178,11 @@ __global__ void __launch_bounds__(kBlockSize)
   const int end = first + level.share;
   const int64_t head_target = target_of(first);
   const int64_t tail_target = target_of(end - 1);
+  const Partials identity = rule.template identity<N>();
 
   // The runs that lie wholly within the share go straight to the table.
-  Partials head = Column::identity();
-  Partials tail = Column::identity();
+  Partials head = identity;
+  Partials tail = identity;
   for (int pick = first; active && pick < end; pick += kPicksAhead) {
     std::array<int64_t, kPicksAhead + 1> targets;
     std::array<Pack<In, N>, kPicksAhead> picked{};
@@ -221,18 +194,18 @@ __global__ void __launch_bounds__(kBlockSize)
     for (int n = 0; n < kPicksAhead; ++n) {
       if (targets[n] != kNowhere) picked[n] = load_pack<N>(values + block.sources[BlockPicks::slot(pick + n)]);
       const bool writes = targets[n] != targets[n + 1] && targets[n] != head_target;
-      if (writes && !problem.fresh) old[n] = load_pack<N>(table + targets[n]);
+      if (writes && !problem.ignores_old) old[n] = load_pack<N>(table + targets[n]);
     }
 #pragma unroll
     for (int n = 0; n < kPicksAhead; ++n) {
-      tail = Column::combine(tail, picked[n]);
+      tail = rule.combine(tail, picked[n]);
       if (targets[n] == targets[n + 1]) continue;
       if (targets[n] == head_target) {
         head = tail;
       } else {
-        store_pack(table + targets[n], Column::update(old[n], tail));
+        store_pack(table + targets[n], rule.update(old[n], tail));
       }
-      tail = Column::identity();
+      tail = identity;
     }
   }
 
@@ -242,7 +215,7 @@ __global__ void __launch_bounds__(kBlockSize)
     const bool joins = active && team >= distance && tail_target != kNowhere &&
                        target_of(end - 1 - distance * level.share) == tail_target;
     if (__syncthreads_or(joins) == 0) break;
-    if (joins) tail = Column::combine(tails[thread - distance * level.team_size], tail);
+    if (joins) tail = rule.combine(tails[thread - distance * level.team_size], tail);
     __syncthreads();
     tails[thread] = tail;
   }
@@ -256,15 +229,15 @@ __global__ void __launch_bounds__(kBlockSize)
   };
   const auto finish = [&](int64_t target, const Partials& result) {
     if (level.next_targets != nullptr && (target == first_target || target == last_target)) {
-      pass_on(target == first_target ? 0 : 1, target, result);
-      if (first_target == last_target) pass_on(1, target, Column::identity());
+      if (first_target == last_target) pass_on(0, target, identity);
+      pass_on(target == last_target ? 1 : 0, target, result);
     } else if (target != kNowhere) {
-      store_pack(table + target, Column::update(problem.fresh ? Elements{} : load_pack<N>(table + target), result));
+      store_pack(table + target, rule.update(problem.ignores_old ? Elements{} : load_pack<N>(table + target), result));
     }
   };
   if (head_target != tail_target) {
     const bool continues = team > 0 && target_of(first - 1) == head_target;
-    finish(head_target, continues ? Column::combine(tails[thread - level.team_size], head) : head);
+    finish(head_target, continues ? rule.combine(tails[thread - level.team_size], head) : head);
   }
   if (team == level.teams - 1 || target_of(end) != tail_target) finish(tail_target, tail);
 }
@@ -286,8 +259,8 @@ int64_t share_out(Level& level, int64_t columns) {
 }
 
 template <class Rule, int N, class In>
-void combine_levels(Context& context, typename Rule::Element* table, const In* values, const Problem& problem,
-                    Level level) {
+void combine_levels(Context& context, const Rule& rule, typename Rule::Element* table, const In* values,
+                    const Problem& problem, Level level) {
   using Partial = typename Rule::Partial;
   const int64_t blocks = share_out(level, problem.columns);
   const int64_t passed_on = blocks > 1 ? 2 * blocks : 0;
@@ -295,19 +268,20 @@ void combine_levels(Context& context, typename Rule::Element* table, const In* v
   const auto next_values = context.scratch<Partial>(passed_on * problem.columns * N);
   level.next_targets = next_targets.data();
   launch(context, combine_runs<Rule, N, In>, {blocks * level.column_groups}, table, values, next_values.data(), problem,
-         level);
+         level, rule);
   if (passed_on == 0) return;
-  combine_levels<Rule, N, Partial>(context, table, next_values.data(), problem,
+  combine_levels<Rule, N, Partial>(context, rule, table, next_values.data(), problem,
                                    {Level::Picks::passed_on, passed_on, problem.columns * N, next_targets.data(), {}});
 }
 
 template <class Rule, int N>
-void combine_picks(Context& context, const ScatterAddCall& call, const Destinations& destinations, Level level) {
+void combine_picks(Context& context, const Rule& rule, const ScatterAddCall& call, const Destinations& destinations,
+                   Level level) {
   using T = typename Rule::Element;
   const Picks& picks = call.picks;
   const int64_t inner_columns = picks.per_element ? 1 : picks.inner.count / N;
   const Problem problem{.per_element = picks.per_element,
-                        .fresh = call.fresh,
+                        .ignores_old = call.fresh || rule.assigns(),
                         .in_place = call.in_place,
                         .guard = context.write_guard(call.in_place),
                         .columns = picks.per_element ? 1 : picks.outer.count * inner_columns,
@@ -316,7 +290,8 @@ void combine_picks(Context& context, const ScatterAddCall& call, const Destinati
                         .destinations = destinations,
                         .elements = {picks.indices.bounds.size, picks.inner.count},
                         .table = TableLayout<int64_t>(picks)};
-  combine_levels<Rule, N>(context, static_cast<T*>(picks.table), static_cast<const T*>(picks.values), problem, level);
+  combine_levels<Rule, N>(context, rule, static_cast<T*>(picks.table), static_cast<const T*>(picks.values), problem,
+                          level);
 }
 
 template <class Key>
@@ -346,10 +321,12 @@ void scatter_sorted(Context& context, const ScatterAddCall& call, const IndexArr
     const int64_t bytes = picks.outer.count * picks.indices.bounds.size * picks.inner.count * size_of(picks.dtype);
     check(cudaMemsetAsync(picks.table, 0, bytes, context.stream()), "clear a table");
   }
-  visit_rule(call, [&]<class Rule>() {
-    constexpr int kWide = kPackSize<typename Rule::Element>;
-    widest_access(picks) == kPackBytes ? combine_picks<Rule, kWide>(context, call, destinations, level)
-                                       : combine_picks<Rule, 1>(context, call, destinations, level);
+  visit_rule(call, [&]<class Rule>(const Rule& rule) {
+    using T = typename Rule::Element;
+    // Whole packs of small integers would cost much code for little use.
+    constexpr int kWide = std::is_integral_v<T> ? std::min(kPackSize<T>, 4) : kPackSize<T>;
+    const bool wide = widest_access(picks) >= kWide * int64_t{sizeof(T)};
+    (wide ? combine_picks<Rule, kWide> : combine_picks<Rule, 1>)(context, rule, call, destinations, level);
   });
 }
 

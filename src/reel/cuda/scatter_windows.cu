@@ -59,12 +59,12 @@ REEL_DEVICE unsigned same_row(unsigned candidates, int row, int row_bits) {
 
 /// Combines this thread's `value` with those of its later `peers`, by pointer jumping.
 template <class Rule, class Partial>
-REEL_DEVICE Partial combine_peers(Partial value, unsigned peers) {
+REEL_DEVICE Partial combine_peers(const Rule& rule, Partial value, unsigned peers) {
   int next = __ffs(static_cast<int>(peers & (~1U << thread_in_warp()))) - 1;
   while (__ballot_sync(kAllLanes, next >= 0) != 0) {
     const int source = next >= 0 ? next : thread_in_warp();
     const Partial later = shuffle(value, source);
-    if (next >= 0) value = Rule::combine(value, later);
+    if (next >= 0) value = rule.combine(value, later);
     next = shuffle(next, source);
   }
   return value;
@@ -72,7 +72,8 @@ REEL_DEVICE Partial combine_peers(Partial value, unsigned peers) {
 
 template <class Rule, class T = typename Rule::Element>
 __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
-    build_windows(T* __restrict__ table, const T* __restrict__ values, const __grid_constant__ Problem problem) {
+    build_windows(T* __restrict__ table, const T* __restrict__ values, const __grid_constant__ Problem problem,
+                  const __grid_constant__ Rule rule) {
   using Partial = typename Rule::Partial;
   __shared__ Partial memory[kWarpsPerBlock][kWindowBytes / sizeof(Partial)];
   Partial* const window = memory[warp_in_block()];
@@ -90,7 +91,20 @@ __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
   const int slots = rows << windows.column_bits;
   const int count = i < problem.inner ? static_cast<int>(problem.count) : 0;
 
-  for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize) window[slot] = Rule::identity();
+  const auto for_each_element = [&, o = o](auto visit) {
+    if (i >= problem.inner) return;
+    int64_t element = problem.table.lane(o, i) + (first_row + first_pick) * problem.table.stride;
+    const int64_t advance = picks_per_step * problem.table.stride;
+#pragma unroll 4
+    for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize, element += advance) {
+      visit(table[element], window[slot]);
+    }
+  };
+  if (rule.assigns()) {
+    for_each_element([](const T& element, Partial& slot) { slot = convert<Partial>(element); });
+  } else {
+    for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize) window[slot] = rule.identity()[0];
+  }
   __syncwarp();
 
   const auto value_position = [&, o = o](int k) { return (o * problem.count + k) * problem.inner + i; };
@@ -115,22 +129,20 @@ __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
       const int row = static_cast<int>(offset);
       const unsigned peers =
           same_row(inside ? hits & windows.first_column_threads << column : 0, row, windows.row_bits);
-      const Partial result = combine_peers<Rule>(convert<Partial>(picked[n]), peers);
+      const Partial result = combine_peers(rule, convert<Partial>(picked[n]), peers);
       if (__ffs(static_cast<int>(peers)) == thread_in_warp() + 1) {
         Partial& slot = window[(row << windows.column_bits) + column];
-        slot = Rule::combine(slot, result);
+        slot = rule.combine(slot, result);
       }
       __syncwarp();
     }
   }
 
-  if (i >= problem.inner) return;
-  int64_t element = problem.table.lane(o, i) + (first_row + first_pick) * problem.table.stride;
-  const int64_t advance = picks_per_step * problem.table.stride;
-#pragma unroll 4
-  for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize, element += advance) {
-    table[element] = updated<Rule>(problem.fresh ? T{} : table[element], window[slot]);
-  }
+  if (problem.fresh) return for_each_element([&](T& element, Partial result) { element = rule.update(T{}, result); });
+  // Even adding -0.0 would change the bits of a NaN.
+  for_each_element([&](T& element, Partial result) {
+    if (!rule.changes_nothing(result)) element = rule.update(element, result);
+  });
 }
 
 }  // namespace
@@ -169,10 +181,10 @@ void scatter_in_windows(Context& context, const ScatterAddCall& call, const Inde
                         .guard = context.write_guard(call.in_place),
                         .indices = indices,
                         .table = TableLayout<int64_t>(picks)};
-  visit_rule(call, [&]<class Rule>() {
+  visit_rule(call, [&]<class Rule>(const Rule& rule) {
     using T = typename Rule::Element;
     launch(context, build_windows<Rule>, {divide_up(windows.count, kWarpsPerBlock)}, static_cast<T*>(picks.table),
-           static_cast<const T*>(picks.values), problem);
+           static_cast<const T*>(picks.values), problem, rule);
   });
 }
 

@@ -9,10 +9,14 @@ namespace reel::cuda {
 
 template <class T, class Move>
 REEL_DEVICE T move_words(T value, Move move) {
-  auto words = std::bit_cast<std::array<unsigned, sizeof(T) / sizeof(unsigned)>>(value);
+  if constexpr (sizeof(T) < sizeof(unsigned)) {
+    return static_cast<T>(move(value));
+  } else {
+    auto words = std::bit_cast<std::array<unsigned, sizeof(T) / sizeof(unsigned)>>(value);
 #pragma unroll
-  for (unsigned& word : words) word = move(word);
-  return std::bit_cast<T>(words);
+    for (unsigned& word : words) word = move(word);
+    return std::bit_cast<T>(words);
+  }
 }
 
 /// The `value` of thread `source` of the warp.

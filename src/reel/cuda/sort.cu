@@ -1,10 +1,10 @@
 // Sorts along an axis: short lanes by a network in registers, long ones by radix.
-#include <reel/core/sort_key.h>
 #include <reel/cuda/kernels.h>
 #include <reel/cuda/network_sort.h>
 #include <reel/cuda/offsets.h>
 #include <reel/cuda/pack.h>
 #include <reel/cuda/radix_sort.h>
+#include <reel/cuda/sort_entry.h>
 
 namespace reel::cuda {
 namespace {
@@ -17,37 +17,6 @@ constexpr int kLongestNetwork = 4096;
 constexpr int kLongestStridedNetwork = 512;
 /// Below this many elements, the launches that would transpose longer lanes cost more than they save.
 constexpr int64_t kFewestToTranspose = 1 << 19;
-
-template <class T>
-REEL_DEVICE SortKey<T> directed_key(T value, bool descending) {
-  return descending ? static_cast<SortKey<T>>(~sort_key(value)) : sort_key(value);
-}
-
-/// A key above a position, in one integer if one is wide enough.
-template <class Key>
-struct Entry {
-  std::conditional_t<sizeof(Key) == 4, uint64_t, uint32_t> bits;
-
-  static REEL_DEVICE Entry of(Key key, uint16_t position) {
-    return {static_cast<decltype(bits)>(key) << (4 * sizeof(bits)) | position};
-  }
-  REEL_DEVICE uint16_t position() const { return static_cast<uint16_t>(bits); }
-  REEL_DEVICE bool operator<(Entry other) const { return bits < other.bits; }
-};
-
-template <>
-struct Entry<uint64_t> {
-  uint32_t low, middle, high;
-
-  static REEL_DEVICE Entry of(uint64_t key, uint16_t position) {
-    return {position, static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32)};
-  }
-  REEL_DEVICE uint16_t position() const { return static_cast<uint16_t>(low); }
-  REEL_DEVICE bool operator<(Entry other) const { return bits() < other.bits(); }
-
- private:
-  REEL_DEVICE __uint128_t bits() const { return __uint128_t{high} << 64 | (uint64_t{middle} << 32 | low); }
-};
 
 /// Each block sorts `teams` lanes, each with a team of its threads.
 struct NetworkPlan {
@@ -181,11 +150,8 @@ void sort(Context& context, const SortCall& call) {
   if (inner > 1 && (is_long || (length > kLongestStridedNetwork && outer * length * inner >= kFewestToTranspose))) {
     return sort_transposed(context, call);
   }
-  visit_dtype(call.in.dtype == bool_ ? uint8 : call.in.dtype, [&]<class T>() {
-    if constexpr (!kIsComplex<T> && !std::is_same_v<T, bool>) {
-      is_long ? sort_long<T>(context, call) : sort_short<T>(context, call);
-    }
-  });
+  visit_ordered(call.in.dtype,
+                [&]<class T>() { is_long ? sort_long<T>(context, call) : sort_short<T>(context, call); });
 }
 
 }  // namespace reel::cuda

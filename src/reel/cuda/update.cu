@@ -16,6 +16,7 @@ constexpr int kTargetsPerLaunch = 32;
 constexpr int kRun = 4;
 // What a multiprocessor holds at once. A block's start is costly for Adam, so large tensors reuse their blocks.
 constexpr int64_t kBlocksPerMultiprocessor = 8;
+constexpr int64_t kRuleBytes = sizeof(AdamRule<double>);
 
 struct Targets {
   WriteGuard guard;
@@ -39,13 +40,24 @@ REEL_DEVICE SgdRule<Wide> rule_for(const SgdSettings& settings, const UpdateTarg
   return SgdRule<Wide>(settings);
 }
 
-template <class Wide>
-REEL_DEVICE AdamRule<Wide> rule_for(const AdamSettings& settings, const UpdateTarget& target, int blocks) {
-  // The rule's two powers are too costly for every thread to compute.
-  auto* const rule = dynamic_shared<AdamRule<Wide>>();
-  if (thread_in_block() == 0) *rule = AdamRule<Wide>(settings, count_step(target.steps, blocks));
+// For the rules that depend on the number of the step, and are too costly for every thread to work out.
+template <class Rule, class Settings>
+REEL_DEVICE Rule counted_rule(const Settings& settings, const UpdateTarget& target, int blocks) {
+  static_assert(sizeof(Rule) <= kRuleBytes);
+  auto* const rule = dynamic_shared<Rule>();
+  if (thread_in_block() == 0) *rule = Rule(settings, count_step(target.steps, blocks));
   __syncthreads();
   return *rule;
+}
+
+template <class Wide>
+REEL_DEVICE AdamRule<Wide> rule_for(const AdamSettings& settings, const UpdateTarget& target, int blocks) {
+  return counted_rule<AdamRule<Wide>>(settings, target, blocks);
+}
+
+template <class Wide>
+REEL_DEVICE AdagradRule<Wide> rule_for(const AdagradSettings& settings, const UpdateTarget& target, int blocks) {
+  return counted_rule<AdagradRule<Wide>>(settings, target, blocks);
 }
 
 template <class T, int kCount, class Rule>
@@ -88,7 +100,7 @@ __global__ void __launch_bounds__(kBlockSize)
   const int64_t thread = int64_t{block - table.first_blocks[owner]} * kBlockSize + thread_in_block();
   const int64_t threads = int64_t{blocks} * kBlockSize;
   const bool aligned = is_aligned(target.parameter) && is_aligned(target.gradient) && is_aligned(target.first) &&
-                       (std::is_same_v<Settings, SgdSettings> || is_aligned(target.second));
+                       (!std::is_same_v<Settings, AdamSettings> || is_aligned(target.second));
   const int64_t runs = aligned ? target.count / kRun : 0;
   for (int64_t run = thread; run < runs; run += threads) update_run<T, kRun>(rule, target, run * kRun);
   for (int64_t i = runs * kRun + thread; i < target.count; i += threads) update_run<T, 1>(rule, target, i);
@@ -106,7 +118,7 @@ void update(Context& context, const UpdateCall<Settings>& call) {
       table.first_blocks[i + 1] = table.first_blocks[i] + static_cast<int>(blocks);
     }
     visit_floating(call.dtype, [&]<class T>() {
-      const Grid grid{table.first_blocks[count], kBlockSize, sizeof(AdamRule<Accumulation<T>>)};
+      const Grid grid{table.first_blocks[count], kBlockSize, kRuleBytes};
       launch(context, update_kernel<T, Settings>, grid, table, call.settings);
     });
     rest = rest.subspan(count);
@@ -117,5 +129,6 @@ void update(Context& context, const UpdateCall<Settings>& call) {
 
 void sgd(Context& context, const UpdateCall<SgdSettings>& call) { update(context, call); }
 void adam(Context& context, const UpdateCall<AdamSettings>& call) { update(context, call); }
+void adagrad(Context& context, const UpdateCall<AdagradSettings>& call) { update(context, call); }
 
 }  // namespace reel::cuda
