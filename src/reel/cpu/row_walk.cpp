@@ -80,12 +80,17 @@ constexpr int64_t kCheckGrain = int64_t{1} << 15;
 // Shorter ramps cost less in line than through a call to vector code.
 constexpr int64_t kShortRamp = 8;
 // Out-of-order execution hides the latency of L3 from short rows. Only a larger table needs them prefetched.
-constexpr int64_t kDistantTableBytes = 8 << 20;
-// Sweeping fetches lines that no row needs, but at twice the rate of scattered fetches. The lane in use and the next
-// must both stay in L2. The lead, on top of a lane, covers the latency of memory.
-constexpr int64_t kSweptBytesPerRow = 2 * kLineBytes;
-constexpr int64_t kSweptLaneBytes = 256 << 10;
+constexpr int64_t kDistantTableBytes = 16 << 20;
+// How far a sweep runs ahead, on top of a lane, to cover the latency of memory.
 constexpr int64_t kSweepLead = 4096;
+
+// Sweeping fetches lines that no row needs, but at twice the rate of scattered fetches. A lane too long for L1 is
+// fetched twice, from memory and from L2, so it takes denser picks.
+bool worth_sweeping(int64_t lane_bytes, int64_t rows) {
+  constexpr int64_t kLaneInL1 = 32 << 10;
+  const int64_t most_per_row = lane_bytes <= kLaneInL1 ? 2 * kLineBytes : kLineBytes / 4;
+  return lane_bytes <= std::min(kCachedTableBytes / 2, rows * most_per_row);
+}
 
 // Searching from the start makes the report the same whichever thread met whichever index. There must be one.
 [[noreturn, gnu::cold, gnu::noinline]] void throw_first_bad_index(const Indices& indices) {
@@ -182,7 +187,7 @@ void RowWalk::plan_lookahead(RowBatch& batch) const {
                               std::abs(picks_.stride) * element_ <= step;
   Lookahead& lookahead = batch.lookahead;
   if (table_bytes > kCachedTableBytes && row_bytes < kLineBytes && lanes_in_order &&
-      step <= std::min(kSweptLaneBytes, shape_.per_lane * kSweptBytesPerRow)) {
+      worth_sweeping(step, shape_.per_lane)) {
     const int64_t reached = batch.first * step / shape_.per_lane;
     lookahead = {Lookahead::sweep, reached + step + kSweepLead - batch.base, step * kGroupRows / shape_.per_lane};
   } else if (table_bytes > (row_bytes < kLineBytes ? kDistantTableBytes : kCachedTableBytes)) {

@@ -118,7 +118,8 @@ void add_in_wide_table(const Picks& picks, bool fresh) {
 }
 
 // Adds 16-bit values in a float32 copy of the rows that they hit, at a cost that does not depend on the table's size.
-void add_in_wide_rows(const Picks& picks) {
+// With `zeros` the table is known to hold nothing else.
+void add_in_wide_rows(const Picks& picks, bool zeros) {
   const RowShape shape(picks);
   const Scratch<int64_t> slot_of_row(allocator(), shape.total);
   const Scratch<int64_t> offset_of_slot(allocator(), shape.total);
@@ -158,8 +159,8 @@ void add_in_wide_rows(const Picks& picks) {
                    sums.data() + begin * shape.width, widen);
     });
   };
-  convert_all(true);
-  Scatter(compact, float32, add_kernel(picks.dtype), false).run();
+  if (!zeros) convert_all(true);
+  Scatter(compact, float32, add_kernel(picks.dtype), zeros).run();
   convert_all(false);
 }
 
@@ -178,11 +179,11 @@ void scatter_add(const ScatterAddCall& call) {
   const int64_t elements = table_elements(picks);
   if (elements <= kWidenWholeRatio * values) return add_in_wide_table(picks, call.fresh);
   if (call.fresh) {
-    FillCall zero{{picks.table, picks.dtype}, {}, {}, false};
-    zero.loop.add_outer(elements, {1});
-    fill(zero);
+    parallel_for(elements * size_of(picks.dtype), 2 * kZeroBytes, [&](int64_t begin, int64_t end) {
+      std::memset(static_cast<std::byte*>(picks.table) + begin, 0, end - begin);
+    });
   }
-  add_in_wide_rows(picks);
+  add_in_wide_rows(picks, call.fresh);
 }
 
 }  // namespace reel::cpu

@@ -103,12 +103,17 @@ class Distribution {
         range_(range),
         shift_(range.shift_for(std::min(bin_bits, static_cast<int>(std::bit_width(static_cast<uint64_t>(total))) - 3))),
         bins_(static_cast<int64_t>((range.high - range.low) >> shift_) + 1),
-        capacity_(bucket_capacity(total)),
-        most_buckets_(2 * total / capacity_ + 2),
+        completes_(shift_ == range.exact_shift() && bins_ <= kMostBuckets),
+        capacity_(completes_ ? 0 : bucket_capacity(total)),
+        most_buckets_(completes_ ? bins_ : 2 * total / capacity_ + 2),
         buckets_(allocator(), most_buckets_) {}
 
+  // Whether the keys are so few that each gets a bucket, which leaves nothing to sort.
+  bool completes() const { return completes_; }
+
+  // A pass that completes the sort writes only the bits `kept`.
   template <class Source>
-  void move(const Source& source, uint64_t* out) {
+  void move(const Source& source, uint64_t* out, uint64_t kept) {
     // Each part has its own counters and cursors, a cache line away from the next part's.
     const int64_t counter_stride = bins_ + 16;
     const int64_t cursor_stride = most_buckets_ + 8;
@@ -137,7 +142,8 @@ class Distribution {
 
     for_each_chunk(total_, parts_, [&](int part, int64_t first, int64_t count) {
       alignas(64) Chunk buffer;
-      place(source(first, count, buffer), count, bucket_of_bin.data(), cursors.data() + part * cursor_stride);
+      place(source(first, count, buffer), count, completes_ ? kept : ~uint64_t{0}, bucket_of_bin.data(),
+            cursors.data() + part * cursor_stride);
     });
   }
 
@@ -174,13 +180,14 @@ class Distribution {
         [](int64_t, uint32_t* counter) { ++*counter; });
   }
 
-  void place(const uint64_t* words, int64_t count, const uint16_t* bucket_of_bin, uint64_t** cursors) const {
+  void place(const uint64_t* words, int64_t count, uint64_t kept, const uint16_t* bucket_of_bin,
+             uint64_t** cursors) const {
     const uint64_t low = range_.low;
     const int shift = shift_;
     for_each_in_groups(
         count, [=](int64_t k) { return cursors[bucket_of_bin[(words[k] - low) >> shift]]++; },
         [=](int64_t k, uint64_t* to) {
-          *to = words[k];
+          *to = words[k] & kept;
           prefetch(to, kLineBytes / 4);
         });
   }
@@ -199,7 +206,9 @@ class Distribution {
   int threads_, parts_;
   KeyRange range_;
   int shift_;
-  int64_t bins_, capacity_, most_buckets_;
+  int64_t bins_;
+  bool completes_;
+  int64_t capacity_, most_buckets_;
   int64_t bucket_count_ = 0;
   Scratch<Bucket> buckets_;
 };
@@ -267,8 +276,9 @@ void sort_words(const Bucket& bucket, WordMasks masks, int threads) {
     const Scratch<uint64_t> copy(allocator(), total);
     for_each_chunk(total, parts,
                    [&](int, int64_t first, int64_t count) { std::copy_n(words + first, count, copy.data() + first); });
-    pass.move([&](int64_t first, int64_t, Chunk&) { return copy.data() + first; }, words);
+    pass.move([&](int64_t first, int64_t, Chunk&) { return copy.data() + first; }, words, masks.kept);
   }
+  if (pass.completes()) return;
   pass.for_each_bucket([&](const Bucket& part, int share) { sort_words(part, masks, share); });
 }
 
@@ -289,6 +299,7 @@ class LaneSort {
 
   void run(uint64_t* words) const {
     const int shift = range_.shift_for(64 - position_bits_);
+    const bool exact = shift == range_.exact_shift();
     const uint64_t highest = (range_.high - range_.low) >> shift << position_bits_;
     Distribution pass(words_up_to(highest), is_floating(in_.dtype) ? kFloatBinBits : kBinBits, length_, threads_);
     pass.move(
@@ -300,7 +311,8 @@ class LaneSort {
           load_words(in_, first, count, range_.low, shift, position_bits_, buffer.data());
           return buffer.data();
         },
-        words);
+        words, exact ? position_mask_ : ~uint64_t{0});
+    if (exact && pass.completes()) return;
     pass.for_each_bucket([&](const Bucket& bucket, int threads) { finish(bucket, shift, threads); });
   }
 
