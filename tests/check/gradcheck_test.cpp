@@ -37,6 +37,9 @@ TEST_CASE("gradcheck copes with huge values, sharp bends and nearby kinks", "[ch
   CHECK_THAT(gradcheck([](const Tensor& x) { return x * x; }, doubles({1e12, -3e7, 1})), Passes());
   CHECK_THAT(gradcheck([](const Tensor& x) { return log(x); }, doubles({1e-4, 2})), Passes());
   CHECK_THAT(gradcheck([](const Tensor& x) { return relu(x); }, doubles({3e-7, -1})), Passes());
+  CHECK_THAT(gradcheck([](const Tensor& x) { return relu(x); }, doubles({0})), Passes());
+  check_fails(gradcheck([](const Tensor& x) { return planted(relu(x), 1.5 * x); }, doubles({0})), "1.5 on the tape");
+  check_fails(gradcheck([](const Tensor& x) { return planted(relu(x), 0.9 * x); }, doubles({3e-7})), "0.9 on the tape");
   check_fails(gradcheck([](const Tensor& x) { return x * x.detach(); }, doubles({1e20})), "1e+20*2e+20");
 }
 
@@ -47,6 +50,10 @@ TEST_CASE("gradcheck catches a planted wrong gradient, and shows the input, the 
               "input 0 is tensor([[0. , 0. , 0. ]");
   check_fails(gradcheck([](const Tensor& v) { return v.detach(); }, x), "is 0 on the tape and 1 by");
   check_fails(gradcheck([](const Tensor& v) { return planted(v, v * 1.001); }, x), "1.001 on the tape");
+  for (const double at : {0.3, 1.1, 4.7}) {
+    const auto rounded = [](const Tensor& v) { return v.to(float32).detach().to(float64); };
+    check_fails(gradcheck(rounded, doubles({at})), "is 0 on the tape");
+  }
   check_fails(gradcheck([](const Tensor&, const Tensor& a, const Tensor& b) { return a * b.detach(); },
                         {longs({1}), doubles({2}), doubles({3})}),
               "of input 2 is 0 on the tape and 2 by");
@@ -56,6 +63,18 @@ TEST_CASE("gradcheck sees a wrong permutation, which the gradient of a sum would
   for (const int64_t size : {4, 3000}) {
     const auto swapped = [](const Tensor& x) { return planted(x, x.slice(0, None, None, -1)); };
     check_fails(gradcheck(swapped, Random().distinct({size})), "on the tape");
+  }
+}
+
+TEST_CASE("gradcheck tells kinks from faults where there are thousands of them", "[check][cpu]") {
+  manual_seed(1);
+  const Tensor rows = randn({2, 8732}, float64);
+  const Tensor weight = randn({64, 32}) / 8;
+  for (const double factor : {1.0, 1.05}) {
+    const auto sorted = [&](const Tensor& x) { return sort(planted(x, x * factor)).values; };
+    const auto layer = [&](const Tensor& x) { return relu(matmul(planted(x, x * factor), weight)); };
+    CHECK(gradcheck(sorted, rows).passed() == (factor == 1));
+    for (int trial = 0; trial < 5; ++trial) CHECK(gradcheck(layer, randn({32, 64})).passed() == (factor == 1));
   }
 }
 
@@ -152,6 +171,7 @@ TEST_CASE("gradcheck refuses what it cannot check", "[check]") {
   check_fails(gradcheck(same, longs({1, 2})), "nothing to check");
   check_fails(gradcheck([](const Tensor&) { return Tensor(); }, doubles({1})), "empty handle");
   check_fails(gradcheck([](const Tensor& x) { return nonzero(x); }, doubles({0, 1})), "shape changes");
+  check_fails(gradcheck([](const Tensor& x) { return x * rand_like(x); }, doubles({1, 2})), "two runs*manual_seed");
   CHECK_ERROR(ValueError, "gradcheck*order 0", gradcheck(same, doubles({1}), {.order = 0}));
   CHECK_ERROR(ValueError, "gradcheck*step", gradcheck(same, doubles({1}), {.step = 0}));
   CHECK_ERROR(ValueError, "gradcheck*directions", gradcheck(same, doubles({1}), {.directions = 0}));

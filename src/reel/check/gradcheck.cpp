@@ -23,16 +23,15 @@ struct Bounds {
 // A longer step has more truncation error and meets more kinks; a shorter one has more rounding error.
 struct Differences {
   double step, epsilon;
+  int retries;  // How often a difference that fails is taken again, each time with a step kShortening times shorter.
   Bounds bounds;
 };
-constexpr Differences kInFloat64{0x1p-20, 0x1p-52, {1e-5, 1e-7}};
-constexpr Differences kInFloat32{0x1p-8, 0x1p-23, {1e-2, 1e-3}};
+constexpr Differences kInFloat64{0x1p-20, 0x1p-52, 4, {1e-5, 1e-7}};
+constexpr Differences kInFloat32{0x1p-8, 0x1p-23, 2, {1e-2, 1e-3}};
+constexpr double kShortening = 8;
 
 // How many epsilons a function's own rounding error is taken to be.
 constexpr double kRoundings = 4;
-// A difference that fails is taken again this many times, each with a step this much shorter.
-constexpr int kRetries = 2;
-constexpr double kShortening = 8;
 
 // Room for a gradient that was rounded to `dtype` at each of a handful of ops.
 Bounds narrow_bounds(DType dtype) {
@@ -83,10 +82,12 @@ struct Comparison {
   double analytic = 0;
   double numeric = 0;
   double allowed = 0;
+  double bend = 0;  // How much of the gap kinks within the step could account for.
 
   double gap() const { return analytic - numeric; }
   double severity() const { return std::isfinite(gap()) ? std::abs(gap()) : std::numeric_limits<double>::infinity(); }
   bool agrees() const { return std::isfinite(gap()) && std::abs(gap()) <= allowed; }
+  bool agrees_with_one_side() const { return std::isfinite(gap()) && std::abs(gap()) <= allowed + bend; }
 };
 
 // Clears all but one entry of `probe`, each time keeping the half for which `compare` is worse. Returns its position.
@@ -120,6 +121,7 @@ class Checker {
       const Jacobian given(problem_.function, problem_.inputs);
       if (order_ == 1) choose_precision(given);
       const Jacobian wide(problem_.function, widened(problem_.inputs, wide_dtype_));
+      if (order_ == 1) wide.check_repeatable();
 
       const bool is_full = static_cast<int64_t>(wide.rows() + wide.columns()) <= options_.full_jacobian_limit;
       const std::vector<Numbers> weights = probes(wide.rows(), is_full);
@@ -199,6 +201,7 @@ class Checker {
     for (size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] == 0) continue;
       result.numeric += weights[i] * slope.change[i];
+      result.bend += std::abs(weights[i] * slope.bend[i]);
       magnitude = std::hypot(magnitude, weights[i] * slope.magnitude[i]);
     }
     const Bounds bounds = chosen(differences_.bounds);
@@ -206,18 +209,22 @@ class Checker {
     return result;
   }
 
-  // A gap that stays as the step shrinks is the gradient's fault. One that moves came from a kink or a sharp bend.
+  // A gap that stays as the step shrinks is the gradient's fault. One that moves came from a sharp bend or a kink.
+  // At a kink that even the shortest step spans, any slope between those of its two sides is right.
   bool agrees_at_shorter_step(const Jacobian& jacobian, const Numbers& weights, const Numbers& pulled,
                               const Numbers& direction, Comparison longer) const {
     double step = step_;
-    for (int retry = 0; retry < kRetries; ++retry) {
+    for (int retry = 0; retry < differences_.retries; ++retry) {
       step /= kShortening;
       const Comparison shorter = compare(weights, pulled, jacobian.push_forward(direction, step));
-      if (std::abs(shorter.gap() - longer.gap()) <= shorter.allowed) return false;
+      const bool stays =
+          shorter.severity() > longer.severity() / 2 || std::abs(shorter.gap() - longer.gap()) <= shorter.allowed;
+      // If the function rounds to fewer digits inside, a short step does not move it at all, which proves nothing.
+      if (!longer.agrees_with_one_side() && (stays || shorter.numeric == 0)) return false;
       if (shorter.agrees()) return true;
       longer = shorter;
     }
-    return false;
+    return longer.agrees_with_one_side();
   }
 
   [[noreturn]] void report(const Jacobian& jacobian, Numbers weights, Numbers direction) const {

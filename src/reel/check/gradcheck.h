@@ -11,7 +11,7 @@ namespace REEL_PUBLIC reel {
 struct GradcheckOptions {
   int order = 1;  ///< The highest derivative to check.
 
-  /// The half width of the central differences: about 1e-6 if left out. No kink may lie within it.
+  /// The half width of the central differences: about 1e-6 if left out. It is shortened where it spans a kink.
   std::optional<double> step{};
   /// The relative and absolute error allowed, on top of the differences' own rounding. If left out they follow the
   /// dtype; for float64 they are 1e-5 and 1e-7.
@@ -25,7 +25,8 @@ struct GradcheckOptions {
 };
 
 /// Checks the gradient of `function` with respect to every floating or complex input, tracked or not. Other inputs are
-/// passed as they are. The inputs and their `grad()` do not change, and a NaN or an infinity never passes.
+/// passed as they are. The inputs and their `grad()` do not change, and a NaN or an infinity never passes. At a
+/// kink, any slope between those of its two sides does.
 ///
 /// Differences are taken in float64, on the inputs' device. The gradients of narrower inputs are then compared with
 /// the float64 ones. If `function` is held to float32 by a tensor that it captures, the differences are taken in

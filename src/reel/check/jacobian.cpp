@@ -53,12 +53,19 @@ Jacobian::Jacobian(Function function, const Tensors& inputs)
       point_(to_numbers(inputs_)),
       values_(to_numbers(outputs_)) {}
 
+void Jacobian::check_repeatable() const {
+  const auto is_same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  if (std::ranges::equal(to_numbers(function_(inputs_)), values_, is_same)) return;
+  throw Failure{
+      "two runs of the function on the same inputs differ; if it draws random numbers, have it call manual_seed"};
+}
+
 Numbers Jacobian::pull_back(const Numbers& weights) const {
   return to_numbers(gradients(outputs_, from_numbers(weights, outputs_), inputs_, false));
 }
 
 Slope Jacobian::push_forward(const Numbers& direction, double step) const {
-  Slope slope{Numbers(columns()), Numbers(rows()), Numbers(rows())};
+  Slope slope{Numbers(columns()), Numbers(rows()), Numbers(rows()), Numbers(rows())};
   for (const double sign : {1, -1}) {
     Numbers point = point_;
     for (size_t j = 0; j < columns(); ++j) {
@@ -76,6 +83,7 @@ Slope Jacobian::push_forward(const Numbers& direction, double step) const {
     }
     for (size_t i = 0; i < rows(); ++i) {
       slope.change[i] += sign * (values[i] - values_[i]) / (2 * step);
+      slope.bend[i] += (values[i] - values_[i]) / (2 * step);
       slope.magnitude[i] += std::abs(values[i]) / (2 * step);
     }
   }

@@ -19,6 +19,7 @@ struct Failure {
 struct Slope {
   Numbers direction;  ///< How the inputs moved per unit of step, once rounded to their dtype.
   Numbers change;     ///< How the outputs did.
+  Numbers bend;       ///< How far either one-sided difference is from `change`.
   Numbers magnitude;  ///< The outputs' size per unit of step, which bounds the rounding error of `change`.
 };
 
@@ -32,6 +33,8 @@ class Jacobian {
   size_t rows() const { return values_.size(); }
   size_t columns() const { return point_.size(); }
 
+  /// Fails if another run of the function gives other values, which would pass for kinks.
+  void check_repeatable() const;
   /// The weighted sum of the rows, from the tape.
   Numbers pull_back(const Numbers& weights) const;
   /// The weighted sum of the columns, from two more runs of the function.
