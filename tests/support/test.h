@@ -5,6 +5,12 @@
 #include <reel/check/catch2.h>
 #include <reel/reel.h>
 
+#ifndef TWOBLUECUBES_SINGLE_INCLUDE_CATCH_HPP_INCLUDED  // Catch2 3 keeps these apart.
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/generators/catch_generators_range.hpp>
+#endif
+
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <limits>
