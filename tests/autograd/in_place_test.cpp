@@ -1,4 +1,5 @@
 // Writes in place: their values, their errors and their gradients.
+#include <reel/core/size.h>
 #include <support/array.h>
 #include <support/test.h>
 
@@ -17,6 +18,45 @@ void check_writes(const std::function<void(const Tensor& y, const Tensor& v)>& p
     const GradcheckOptions options{.order = 2, .full_jacobian_limit = 0, .directions = 2};
     CHECK_THAT(gradcheck(run, {Random(1).distinct({3, 2}), Random(2).distinct({2}, float64, 1, 2)}, options), Passes());
   }
+}
+
+Tensor random_view(const Tensor& x, Random& random) {
+  if (x.dim() == 0) return x.unsqueeze(0);
+  const int64_t axis = random.integer(0, x.dim());
+  const int64_t position = random.integer(0, x.size(axis));
+  switch (random.integer(0, 6)) {
+    case 0: return x.select(axis, position);
+    case 1: return x.slice(axis, position, None, random.integer(1, 3));
+    case 2: return x.slice(axis, position, None, -1);
+    case 3: return x.transpose(axis, 0);
+    case 4: return x.narrow(axis, position, 1).expand(x.shape());
+    default: return x.flatten();
+  }
+}
+
+// Takes views, computes and writes at random. Only clones are saved, so no write upsets a version check.
+Tensor random_program(uint64_t seed, const Tensor& x) {
+  Random random(seed);
+  const Arrangement arrangement = kArrangements.at(seed % kArrangements.size());
+  std::vector<Tensor> pool{arranged(x, arrangement).copy_(x), arranged(ones_like(x), arrangement)};
+  const auto pick = [&] { return pool[random.integer(0, std::ssize(pool))]; };
+  for (int step = 0; step < 16; ++step) {
+    const Tensor target = pick();
+    Tensor source = pick();
+    if (!sizes::fits(source.shape(), target.shape())) source = source.flatten()[-1];
+    const int64_t action = random.integer(target.impl().layout.repeats() ? 4 : 0, 10);
+    switch (action) {
+      case 0: target.copy_(source); break;
+      case 1: target -= source; break;
+      case 2: target *= sin(source.clone()); break;
+      case 3: target.fill_(0.5); break;
+      case 4: pool.push_back(tanh(target + source) + target); break;
+      case 5: pool.push_back(index_select(target.flatten(), longs({-1, 0, -1}))); break;
+      default: pool.push_back(random_view(target, random));
+    }
+  }
+  for (Tensor& part : pool) part = part.flatten();
+  return sin(cat(pool));
 }
 
 #define CHECK_WRITES(...)                                                                 \
@@ -132,6 +172,45 @@ TEST_CASE("A view made before a write sees its gradient", "[autograd][in_place]"
   CHECK(column.requires_grad());
   sum(column * doubles({5, 7})).backward();
   CHECK_THAT(v.grad(), IsEqual(doubles({0, 5})));
+}
+
+TEST_CASE("Random programs of views and writes have right gradients, and leak nothing", "[autograd][in_place]") {
+  const Tensor x = Random().distinct({3, 2, 2});
+  for (uint64_t seed = 0; seed < (is_simulated() ? 20 : 500); ++seed) {
+    CAPTURE(seed);
+    const int64_t before = live_bytes();
+    const auto program = [&](const Tensor& input) { return random_program(seed, input); };
+    CHECK_THAT(gradcheck(program, x, {.order = 2, .full_jacobian_limit = 0, .directions = 1}), Passes());
+    CHECK_THAT(program(x.detach().requires_grad_()), IsEqual(program(x)));
+    CHECK(live_bytes() == before);
+  }
+}
+
+TEST_CASE("A retained gradient is that of the tensor's latest value", "[autograd][in_place]") {
+  const Tensor x = leaf({1, 2});
+  const Tensor y = x.clone();
+  const Tensor first = y[0];
+  y.retain_grad();
+  first.retain_grad();
+  y *= 3;
+  (sum(y * y) + first).backward();
+  CHECK_THAT(y.grad(), IsEqual(doubles({7, 12})));
+  CHECK_THAT(first.grad(), IsEqual(tensor(1.0)));
+  CHECK_THAT(x.grad(), IsEqual(doubles({21, 36})));
+}
+
+TEST_CASE("A view can be a leaf of its own, and a view of a leaf outlives its updates", "[autograd][in_place]") {
+  const Tensor storage = counting({2, 2});
+  const Tensor weight = storage[1].requires_grad_();
+  const Tensor last = weight[1];
+  optim::SGD optimizer({weight}, {.lr = 0.25});
+  for (int step = 0; step < 2; ++step) {
+    optimizer.zero_grad();
+    (last * last).backward();
+    optimizer.step();
+  }
+  CHECK_THAT(storage, IsEqual(doubles({0, 1, 2, 0.75}, {2, 2})));
+  CHECK_FALSE(storage.requires_grad());
 }
 
 TEST_CASE("What is read before a write keeps its gradient, and what is overwritten gets none", "[autograd][in_place]") {

@@ -175,4 +175,17 @@ TEST_CASE("Threads train separate models to the same bits as one thread does", "
   CHECK_THAT(results[0], !IsClose(results[1]));
 }
 
+TEST_CASE("Threads can add to the gradient of one leaf", "[autograd]") {
+  const Tensor shared = leaf({1, 2});
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int pass = 0; pass < 50; ++pass) sum(shared * shared).backward();
+      });
+    }
+  }
+  CHECK_THAT(shared.grad(), IsEqual(doubles({400, 800})));
+}
+
 }  // namespace reel::test

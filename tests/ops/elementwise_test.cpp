@@ -53,6 +53,51 @@ TEST_CASE("A scalar operand has the gradient that a tensor would", "[ops]") {
   }
 }
 
+TEST_CASE("Gradients go back through casts, promotion and moves between devices", "[ops]") {
+  for (const DType from : {bfloat16, float32, float64, complex64}) {
+    for (const DType to : {float16, float32, float64, complex128}) {
+      CAPTURE(from, to);
+      const Tensor x = doubles({1, -2}).to(from).requires_grad_();
+      const Tensor factor = full({}, 3, to).requires_grad_();  // A 0-D CPU tensor may meet those of any device.
+      const Tensor y = x.to(to).to(Device::cpu());
+      (sum(real(y * y)) + sum(real(x * factor)).to(Device::cpu())).backward();
+      CHECK_THAT(x.grad(), IsEqual(doubles({5, -1}).to(from)));
+      CHECK_THAT(factor.grad(), IsEqual(full({}, -1, to)));
+      CHECK(factor.grad().device() == Device::cpu());
+    }
+  }
+}
+
+TEST_CASE("Real operands have gradients beside complex and integer ones", "[ops]") {
+  using Binary = Tensor (*)(const Operand&, const Operand&);
+  const Tensor x = Random(1).distinct({3}, float64, 0.3, 2.7);
+  const auto check = [&](const Tensor& other, const std::vector<Binary>& ops) {
+    for (const Binary op : ops) {
+      const auto both_sides = [&](const Tensor& a, const Tensor& b) { return stack({op(a, b), op(b, a)}); };
+      CHECK_THAT(gradcheck(both_sides, {x, other}, {.order = 2, .full_jacobian_limit = 0, .directions = 1}), Passes());
+    }
+  };
+  check(Random(2).distinct({2, 1}, complex128), {add, sub, mul, div, pow});
+  check(on_device(tensor({{2}, {3}}), uint8), {add, sub, mul, div, pow, remainder, maximum, atan2, logaddexp});
+
+  const std::complex<double> z(0.5, -1.5);
+  const auto with_scalar = [&](const Tensor& v) { return stack({v * z, v / z, z / v, pow(v, z), pow(z, v), z - v}); };
+  CHECK_THAT(gradcheck(with_scalar, x, {.order = 2}), Passes());
+}
+
+TEST_CASE("Zeros keep their sign", "[ops]") {
+  const Tensor zeros = doubles({0.0, -0.0}).expand({20, 2}).contiguous();
+  for (const DType dtype : {float16, float32, float64}) {
+    const Tensor x = zeros.to(dtype);
+    int position = 0;
+    for (const Tensor& y : {-(-x), x * 1, x / 2, sqrt(x), floor(x), ceil(x), round(x), trunc(x), sin(x), tan(x),
+                            sinh(x), tanh(x), asin(x), atan(x), erf(x), expm1(x), log1p(x), atan2(x, 1)}) {
+      CAPTURE(dtype, position++);
+      CHECK((bytes_of(y) == bytes_of(x)));
+    }
+  }
+}
+
 TEST_CASE("Integers wrap, and refuse division by zero", "[ops]") {
   const Tensor ends = longs({INT64_MAX, INT64_MIN});
   CHECK_THAT(ends + ends, IsEqual(longs({-2, 0})));

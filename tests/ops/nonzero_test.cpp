@@ -90,9 +90,14 @@ TEST_CASE("nonzero fills an out that fits, and resizes one that is empty", "[ops
     CHECK(nonzero(checkerboard(), out).is_same(out));
     CHECK_THAT(alias, IsEqual(checkerboard_positions()));
   }
-  const Tensor out = longs({});
-  CHECK(nonzero(checkerboard(), out).is_same(out));
-  CHECK_THAT(out, IsEqual(checkerboard_positions()));
+  const Tensor whole = counting({3}, int64);
+  for (const Tensor& out : {longs({}), whole.narrow(0, 1, 0)}) {
+    const Tensor view = out.unsqueeze(0);
+    CHECK(nonzero(checkerboard(), out).is_same(out));
+    CHECK_THAT(out, IsEqual(checkerboard_positions()));
+    CHECK(view.fill_(1).shape() == Shape{1, 0});
+  }
+  CHECK_THAT(whole, IsEqual(counting({3}, int64)));
 
   const Tensor both = longs({7, 0, 8, 0}, {2, 2});
   CHECK_THAT(nonzero(both, both), IsEqual(longs({0, 0, 1, 0}, {2, 2})));
