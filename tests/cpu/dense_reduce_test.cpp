@@ -119,8 +119,8 @@ TEST_CASE("Long float32 sums do not drift", "[cpu]") {
 }
 
 TEST_CASE("The softmax family agrees with its definition along and across rows", "[cpu]") {
-  const Sizes shape = GENERATE(Sizes{2, 1, 1}, Sizes{40, 7, 1}, Sizes{3, 33, 1}, Sizes{2, 2100, 1}, Sizes{3, 5, 3},
-                               Sizes{2, 140, 19}, Sizes{1, 4, 300});
+  const Sizes shape = GENERATE(Sizes{2, 1, 1}, Sizes{300, 7, 1}, Sizes{2, 70, 3}, Sizes{3, 33, 1}, Sizes{2, 2100, 1},
+                               Sizes{3, 5, 3}, Sizes{2, 140, 19}, Sizes{1, 4, 300});
   const DType dtype = GENERATE(float32, float64, bfloat16);
   const Tensor x = (randn(shape) * 3).to(dtype);
   const Tensor total = log(sum(exp(x.to(float64)), 1, true));
@@ -128,6 +128,25 @@ TEST_CASE("The softmax family agrees with its definition along and across rows",
   CHECK_THAT(logsumexp(x, 1, true), IsClose(total.to(dtype)));
   CHECK_THAT(log_softmax(x, 1), IsClose((x - total).to(dtype)));
   CHECK_THAT(softmax(x, 1), IsClose(exp(x - total).to(dtype)));
+
+  const Tensor seed = randn(shape, dtype);
+  const Tensor y = softmax(x.requires_grad_(), 1);
+  const Tensor weighted = y.detach().to(float64) * seed;
+  y.backward(seed);
+  CHECK_THAT(x.grad(), IsClose((weighted - y.detach() * sum(weighted, 1, true)).to(dtype)));
+}
+
+TEST_CASE("Cross-entropy agrees with its definition for short rows and long", "[cpu]") {
+  const auto [rows, classes] = GENERATE(table<int64_t, int64_t>({{3, 5}, {150, 10}, {65, 31}, {70, 2100}}));
+  const DType dtype = GENERATE(float32, float64, float16);
+  const Tensor logits = randn({rows, classes}, dtype);
+  const Tensor labels = randint(0, classes, {rows});
+  const Tensor surprise = -log_softmax(logits.to(float64), 1);
+  const Tensor losses = 0.75 * index_sample(surprise, labels.unsqueeze(1)).squeeze(1) + 0.25 * mean(surprise, 1);
+  CAPTURE(rows, classes, dtype);
+  CHECK_THAT(
+      cross_entropy(logits, labels, {.ignore_index = 1, .reduction = LossReduction::none, .label_smoothing = 0.25}),
+      IsClose(where(labels == 1, 0.0, losses).to(dtype)));
 }
 
 TEST_CASE("Reductions, losses and optimizers do not depend on the thread count", "[cpu]") {
@@ -145,6 +164,9 @@ TEST_CASE("Reductions, losses and optimizers do not depend on the thread count",
         return cumsum(x.reshape({-1, 9}), 0);
       },
       [&] { return softmax(x, 0); },
+      [&] {
+        return softmax(x.reshape({-1, 9}), 1);
+      },
       [&] { return log_softmax(x, 1); },
       [&] { return cross_entropy(x, labels, {.label_smoothing = 0.1}); },
       [&] {

@@ -28,32 +28,66 @@ HWY_INLINE int64_t label_of(const CrossEntropy& problem, int64_t row) {
   return label;
 }
 
-template <class S, class T = Wide<S>, class V = Vector<T>>
+// Rows are measured this many at a time. Many rows shorter than `kShortRow` are transposed first, to fill the vectors.
+constexpr int64_t kBlockRows = 64;
+constexpr int64_t kShortRow = 48;
+constexpr int64_t kManyRows = 8;
+
+template <class T>
+struct Measures {
+  std::array<T, kBlockRows> maximum;
+  std::array<T, kBlockRows> log_total;  // Of exp(logit - maximum).
+  std::array<T, kBlockRows> gaps;       // The sum of maximum - logit, which only smoothing needs.
+
+  template <class Walk, class S>
+  HWY_INLINE void take(const Walk& walk, const S* logits, bool smooths, int64_t first) {
+    const auto shift = maxima(walk, logits);
+    const auto gap = [&](int64_t slot, int64_t i, auto count)
+                         REEL_VECTOR_LAMBDA { return shift[slot] - load(logits + i, count); };
+    auto total = sums(walk, [&](int64_t slot, int64_t i, auto count)
+                                REEL_VECTOR_LAMBDA { return exp(load(logits + i, count) - shift[slot]); });
+    for (int64_t slot = 0; slot < walk.slots(); ++slot) total[slot] = log(total[slot]);
+    walk.write(shift, &maximum[first]);
+    walk.write(total, &log_total[first]);
+    if (smooths) walk.write(sums(walk, gap), &gaps[first]);
+  }
+
+  HWY_NOINLINE void take_transposed(const Panel& logits, Extent extent, bool smooths) {
+    alignas(64) std::array<T, kBlockRows * kShortRow> tile;
+    transfer({tile.data(), accumulation_dtype(logits.dtype), 1, extent.columns}, logits, extent);
+    take(StripWalk<T>{extent.rows, extent.columns, extent.columns}, tile.data(), smooths, 0);
+  }
+};
+
+template <class S, class T = Wide<S>>
 HWY_NOINLINE int64_t forward(const CrossEntropy& problem, T* losses, int64_t begin, int64_t end) {
-  const RowWalk<T> walk{problem.labels.bounds.size};
+  const int64_t classes = problem.labels.bounds.size;
   const auto smoothing = static_cast<T>(problem.smoothing);
+  const bool transposes = classes > 0 && classes < kShortRow && problem.rows >= kManyRows;
   T* const statistics = static_cast<T*>(problem.statistics);
   int64_t kept = 0;
-  for (int64_t row = begin; row < end; ++row) {
-    const int64_t label = label_of(problem, row);
-    if (label == kIgnored) {
-      losses[row] = statistics[2 * row] = statistics[2 * row + 1] = 0;
-      continue;
+  for (int64_t first = begin; first < end; first += kBlockRows) {
+    const int64_t count = std::min(kBlockRows, end - first);
+    const S* const logits = static_cast<const S*>(problem.logits) + first * classes;
+    Measures<T> measures;
+    if (transposes) {
+      // NOLINTNEXTLINE(*-const-cast): only read.
+      measures.take_transposed({const_cast<S*>(logits), problem.dtype, classes, 1}, {count, classes}, smoothing > 0);
     }
-    const S* const logits = static_cast<const S*>(problem.logits) + row * walk.length;
-    const V maximum = maxima(walk, logits)[0];
-    const V log_total = log(sums(walk, [&](int64_t /*slot*/, int64_t i, auto count)
-                                           REEL_VECTOR_LAMBDA { return exp(load(logits + i, count) - maximum); })[0]);
-    T gap = first_lane(maximum) - static_cast<T>(logits[label]);
-    if (smoothing > 0) {
-      const V gaps = sums(walk, [&](int64_t /*slot*/, int64_t i, auto count)
-                                    REEL_VECTOR_LAMBDA { return maximum - load(logits + i, count); })[0];
-      gap = (1 - smoothing) * gap + smoothing * (first_lane(gaps) / static_cast<T>(walk.length));
+    for (int64_t i = 0, row = first; i < count; ++i, ++row) {
+      const int64_t label = label_of(problem, row);
+      if (label == kIgnored) {
+        losses[row] = statistics[2 * row] = statistics[2 * row + 1] = 0;
+        continue;
+      }
+      if (!transposes) measures.take(RowWalk<T>{classes}, logits + i * classes, smoothing > 0, i);
+      T gap = measures.maximum[i] - static_cast<T>(logits[i * classes + label]);
+      if (smoothing > 0) gap = (1 - smoothing) * gap + smoothing * (measures.gaps[i] / static_cast<T>(classes));
+      losses[row] = gap + measures.log_total[i];
+      statistics[2 * row] = measures.maximum[i];
+      statistics[2 * row + 1] = measures.log_total[i];
+      ++kept;
     }
-    losses[row] = gap + first_lane(log_total);
-    statistics[2 * row] = first_lane(maximum);
-    statistics[2 * row + 1] = first_lane(log_total);
-    ++kept;
   }
   return kept;
 }
@@ -116,7 +150,7 @@ HWY_EXPORT(gradient_rows);
 // How many rows a thread is worth waking for.
 int64_t grain(const CrossEntropy& problem) {
   constexpr int64_t kLogits = 16384;
-  constexpr int64_t kRowCost = 64;  // What a row costs besides its logits, in logits.
+  constexpr int64_t kRowCost = 16;  // What a row costs besides its logits, in logits.
   return kLogits / (problem.labels.bounds.size + kRowCost);
 }
 

@@ -51,10 +51,7 @@ struct RowWalk {
   }
 
   /// Writes one number for the lane.
-  template <class S>
-  HWY_INLINE void write(const Facts& facts, S* to) const {
-    store(facts[0], to, int64_t{1});
-  }
+  HWY_INLINE void write(const Facts& facts, T* to) const { *to = first_lane(facts[0]); }
 };
 
 /// `width` neighbouring lanes whose elements lie `stride` apart. Each has one element of one vector.
@@ -96,8 +93,7 @@ struct StripWalk {
     return total;
   }
 
-  template <class S>
-  HWY_INLINE void write(const Facts& facts, S* to) const {
+  HWY_INLINE void write(const Facts& facts, T* to) const {
     for_each_vector<T>(width,
                        [&](int64_t i, auto count) REEL_VECTOR_LAMBDA { store(facts[i / V::kLanes], to + i, count); });
   }
