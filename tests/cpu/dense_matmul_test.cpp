@@ -32,7 +32,7 @@ void check_product(int64_t m, int64_t n, int64_t k, std::initializer_list<DType>
 TEST_CASE("A small product is exact at every edge of its patches", "[cpu]") {
   for (const int64_t m : {1, 2, 5, 6, 15, 50}) {
     for (const int64_t n : {1, 3, 8, 16, 21, 48, 67}) {
-      for (const int64_t k : {1, 7, 131}) check_product(m, n, k, {float32, float64});
+      for (const int64_t k : {1, 7, 259}) check_product(m, n, k, {float32, float64});
     }
   }
 }
@@ -45,7 +45,7 @@ TEST_CASE("Products in the other dtypes are exact", "[cpu]") {
 
 TEST_CASE("Threads divide a product along any of its sides", "[cpu]") {
   const auto [m, n, k] = GENERATE(table<int64_t, int64_t, int64_t>(
-      {{800, 70, 33}, {3300, 3, 37}, {9, 801, 140}, {33, 17, 3001}, {1, 1, 100003}, {110, 100, 150}}));
+      {{800, 70, 33}, {3300, 3, 37}, {9, 1001, 140}, {1, 300, 301}, {33, 17, 3001}, {1, 1, 100003}, {110, 100, 150}}));
   check_product(m, n, k, {float32}, 1);
   check_product(m, n, k, {float32, float64, bfloat16}, 3);
 }

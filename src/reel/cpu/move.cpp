@@ -58,6 +58,7 @@ HWY_INLINE void write_rows(Bytes out, Bytes in, int64_t bytes, int64_t rows) {
       Word word;
       std::memcpy(&word, from, sizeof(Word));
       const auto piece = hn::Set(tag, word);
+#pragma GCC unroll 2
       for (int64_t i = 0; i < bytes - kWidth; i += kWidth) std::memcpy(to + i, &piece, kWidth);
       std::memcpy(to + bytes - kWidth, &piece, kWidth);
     }

@@ -16,8 +16,14 @@ constexpr bool kHas32Registers = HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET
 constexpr int kMaxVectors = kHas32Registers ? 4 : 2;
 constexpr int rows_beside(int vectors) { return vectors == kMaxVectors ? 6 : 8; }
 
+// Whether a patch reads the last vector of b through a mask. On AVX2 that takes a register which a wide patch needs.
+template <class T>
+constexpr bool masks_b(int64_t vectors) {
+  return kLoadsParts<T> && (kHas32Registers || vectors == 1);
+}
+
 // A strip of b, one patch wide, stays in the first-level cache while the rows of a pass by.
-constexpr int64_t kDepth = 128;
+constexpr int64_t kDepth = kMaxVectors * HWY_MAX_BYTES > 128 ? 128 : 256;
 // A larger b that few rows of a use is bound by memory, and is read in no more streams than a prefetcher follows.
 constexpr int64_t kCachedElements = 131072;
 constexpr int64_t kStreamedDepth = 16;
@@ -33,7 +39,7 @@ struct View {
   T* at(int64_t row, int64_t column) const { return data + row * pitch + column * step; }
 };
 
-// Part of a product, at most `kMaxVectors` wide. The rows of b are contiguous, and padded unless `kLoadsParts`.
+// Part of a product, at most `kMaxVectors` wide. The rows of b are contiguous, and padded unless `masks_b`.
 template <class T>
 struct Strip {
   View<T> out, a, b, addend;
@@ -57,7 +63,7 @@ HWY_NOINLINE int64_t multiply_patches(const Strip<T>& shared, int64_t row) {
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) {
         const T* const from = strip.b.data + step * strip.b.pitch + j * V::kLanes;
-        b[j] = kLoadsParts<T> && j == kVectors - 1 ? load(from, strip.last_lanes) : load(from);
+        b[j] = masks_b<T>(kVectors) && j == kVectors - 1 ? load(from, strip.last_lanes) : load(from);
       }
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
@@ -97,7 +103,7 @@ HWY_INLINE void multiply_strip_of(int64_t vectors, const Strip<T>& strip) {
   multiply_strip<T, kVectors>(strip);
 }
 
-// Vectors run along the output's rows.
+// Cuts the product into strips, and copies each strip of b that cannot be read fast where it lies.
 template <class T>
 HWY_NOINLINE void multiply_by_strips(const Product& product) {
   constexpr int64_t kLanes = Vector<T>::kLanes;
@@ -116,7 +122,7 @@ HWY_NOINLINE void multiply_by_strips(const Product& product) {
         const int64_t vectors = (extent.columns + kLanes - 1) / kLanes;
         const int64_t last_lanes = extent.columns - (vectors - 1) * kLanes;
         Panel right = b.at(step * b.pitch + column * b.step);
-        const bool pads = !kLoadsParts<T> && last_lanes != kLanes;
+        const bool pads = !masks_b<T>(vectors) && last_lanes != kLanes;
         if (b.step != 1 || pads || (m >= kRowsToPack && n > kWidth)) {
           const Panel copy{packed.data(), b.dtype, 1, vectors * kLanes};
           if (pads) {
@@ -136,6 +142,40 @@ HWY_NOINLINE void multiply_by_strips(const Product& product) {
   }
 }
 
+// For one row of a. The rows of b are read once, a few at a time from end to end, in the order of memory.
+template <class T>
+HWY_NOINLINE void multiply_row(const Product& product) {
+  using V = Vector<T>;
+  constexpr int64_t kStreams = 8;
+  const View<T> a(product.a);
+  const View<T> b(product.b);
+  T* const out = static_cast<T*>(product.out.data);
+  const T* addend = static_cast<const T*>(product.addend.data);
+  for (int64_t step = 0; step < product.k; step += kStreams, addend = out) {
+    const int64_t depth = std::min(kStreams, product.k - step);
+    std::array<V, kStreams> factors;
+    for (int64_t i = 0; i < kStreams; ++i) factors[i] = V(i < depth ? *a.at(0, step + i) : T(0));
+    for_each_vector<T>(product.n, [&](int64_t column, auto lanes) REEL_VECTOR_LAMBDA {
+      V sum(0);
+#pragma GCC unroll 8
+      for (int64_t i = 0; i < kStreams; ++i) {
+        if (i < depth) sum = fma(factors[i], load(b.data + (step + i) * b.pitch + column, lanes), sum);
+      }
+      store(addend == nullptr ? sum : sum + load(addend + column, lanes), out + column, lanes);
+    });
+  }
+}
+
+// Vectors run along the output's rows.
+template <class T>
+HWY_INLINE void multiply_along_rows(const Product& product) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  const auto& [out, a, b, addend, m, n, k] = product;
+  if (b.step == 1 && m == 1 && n > kMaxVectors * kLanes) return multiply_row<T>(product);
+  if (!masks_b<T>(1) || b.step != 1 || n > kLanes || k > kDepth) return multiply_by_strips<T>(product);
+  multiply_strip<T, 1>({View<T>(out), View<T>(a), View<T>(b), View<T>(addend), m, k, n});
+}
+
 // Vectors run along the output's columns, for a narrow output and an `a` whose columns are contiguous.
 template <class T>
 HWY_NOINLINE void multiply_transposed(const Product& product) {
@@ -145,7 +185,7 @@ HWY_NOINLINE void multiply_transposed(const Product& product) {
   const Scratch<T> scratch(allocator(), direct ? 0 : m * n);
   const Panel result{direct ? out.data : scratch.data(), out.dtype, 1, m};
   if (addend.data != nullptr && addend.data != result.data) move(result, flipped(addend), {m, n});
-  multiply_by_strips<T>({result, flipped(b), flipped(a), addend.data == nullptr ? addend : result, n, m, k});
+  multiply_along_rows<T>({result, flipped(b), flipped(a), addend.data == nullptr ? addend : result, n, m, k});
   if (!direct) move(out, flipped(result), {n, m});
 }
 
@@ -226,8 +266,7 @@ HWY_INLINE void multiply(const Product& product) {
   // Setting up the transposed form costs about this much.
   constexpr int64_t kScratchCost = 256;
   if (n < kLanes && transposed + kScratchCost < by_strips) return multiply_transposed<T>(product);
-  if (!kLoadsParts<T> || b.step != 1 || n > kLanes || k > kDepth) return multiply_by_strips<T>(product);
-  multiply_strip<T, 1>({View<T>(out), View<T>(a), View<T>(b), View<T>(addend), m, k, n});
+  multiply_along_rows<T>(product);
 }
 
 }  // namespace

@@ -12,7 +12,6 @@
 #include <reel/cpu/series.h>
 #include <reel/cpu/vector_math-inl.h>
 
-#include <bit>
 #include <numbers>
 
 HWY_BEFORE_NAMESPACE();
@@ -156,14 +155,22 @@ HWY_INLINE V tanh(Vector<T> x) {
 
 template <class T, class V = Vector<T> >
 HWY_INLINE V erf(Vector<T> x) {
-  if constexpr (V::kLanes == 16) {  // One shuffle looks up a coefficient of any of 16 pieces, which halves the work.
+  // Where one or two shuffles look up a coefficient of any of 16 pieces, that halves the work.
+  if constexpr (sizeof(T) == 4 && V::kLanes >= 8) {
     constexpr T kWidth = Series<T>::kErfWidth;
     const V magnitude = at_most(abs(x), V(15 * kWidth));
     const V piece = fma(magnitude, V(1 / kWidth), V(kRounder<T>));
     const V t = fma(piece - V(kRounder<T>), V(-kWidth), magnitude);
-    const auto lanes = hn::IndicesFromVec(typename V::Tag(), hn::And(bits_of(piece), bits_of(V(std::bit_cast<T>(15)))));
+    const hn::RebindToUnsigned<typename V::Tag> words;
+    const auto lanes = hn::IndicesFromVec(typename V::Tag(), hn::And(bits_of(piece), hn::Set(words, V::kLanes - 1)));
     const auto coefficient = [&](int power) REEL_VECTOR_LAMBDA {
-      return V(hn::TableLookupLanes(load(Series<T>::kErfPieces[power].data()).raw, lanes));
+      const T* const table = Series<T>::kErfPieces[power].data();
+      const V low = hn::TableLookupLanes(load(table).raw, lanes);
+      if constexpr (V::kLanes == 16) {
+        return low;
+      } else {
+        return select(piece < V(kRounder<T> + 8), low, V(hn::TableLookupLanes(load(table + 8).raw, lanes)));
+      }
     };
     V sum = coefficient(5);
     for (int power = 4; power >= 0; --power) sum = fma(sum, t, coefficient(power));
