@@ -28,7 +28,7 @@ target_include_directories(reel PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(reel SYSTEM PRIVATE ${REEL_DNNL_INCLUDE_DIR} ${REEL_CBLAS_INCLUDE_DIR})
 target_link_libraries(reel PRIVATE
-  fmt::fmt hwy::hwy hwy::hwy_contrib OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS})
+  fmt::fmt hwy::hwy OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS})
 
 # Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
 target_compile_definitions(reel PRIVATE
