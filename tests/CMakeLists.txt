@@ -10,15 +10,13 @@ target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt Threads::T
 # The time goes into libreel, and the optimizer is slow on Catch2's macros.
 target_compile_options(reel_tests PRIVATE -O0)
 # bin/ and lib/ can be copied to a machine with a GPU.
-set_target_properties(reel_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON COMPILE_WARNING_AS_ERROR ${REEL_WERROR})
+set_target_properties(reel_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 
 # Only the executable knows which instruction sets this machine has, so CTest asks it.
 file(GENERATE OUTPUT instruction_sets.cmake INPUT instruction_sets.cmake.in)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/instruction_sets.cmake)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/simulator/CMakeLists.txt)
-  add_subdirectory(simulator)
-endif()
+add_subdirectory(simulator)
 if(TARGET reel_cuda_simulator)
   add_test(NAME cuda.simulated COMMAND reel_tests)
   set_tests_properties(cuda.simulated PROPERTIES
@@ -27,3 +25,8 @@ endif()
 
 add_test(NAME cuda.gpu COMMAND reel_tests --skip-without-device)
 set_tests_properties(cuda.gpu PROPERTIES ENVIRONMENT "REEL_TEST_DEVICE=cuda" SKIP_RETURN_CODE 77)
+
+# A sanitized library needs sanitized programs.
+if(NOT REEL_SANITIZE)
+  add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+endif()

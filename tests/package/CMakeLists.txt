@@ -1,0 +1,6 @@
+# A user's project.
+cmake_minimum_required(VERSION 3.25)
+project(user LANGUAGES CXX)
+find_package(reel REQUIRED)
+add_executable(user main.cpp)
+target_link_libraries(user PRIVATE reel::reel)
