@@ -83,6 +83,20 @@ TEST_CASE("A copy that spans many panels and threads keeps every bit", "[cpu]") 
   for (const Tensor& view : views) CHECK(same_bits(on_threads(3, [&] { return view.contiguous(); }), view));
 }
 
+TEST_CASE("A transposition too large for the caches keeps every bit", "[cpu]") {
+  // Rows of whole cache lines and ragged ones, in arrays that the last cache holds and that it does not.
+  const auto [dtype, rows, columns] = GENERATE(table<DType, int64_t, int64_t>(
+      {{uint8, 1031, 1030}, {int16, 771, 700}, {float32, 1027, 2064}, {float64, 1029, 1030}}));
+  const Tensor x = randint(0, 30000, {columns, rows}, int32).to(dtype);
+  const Tensor copy = x.transpose(0, 1).contiguous();
+  // Small transpositions have been checked above, and take another route.
+  for (int64_t start = 0; start < rows; start += 50) {
+    const int64_t count = std::min<int64_t>(50, rows - start);
+    CAPTURE(dtype, start);
+    CHECK(same_bits(copy.narrow(0, start, count), x.narrow(1, start, count).transpose(0, 1).contiguous()));
+  }
+}
+
 TEST_CASE("A vectorized cast gives what the cast of one element gives", "[cpu]") {
   const double infinity = std::numeric_limits<double>::infinity();
   std::vector<double> numbers{0,     0.5,  1,      2.5,   127,    128,      255.9,       256,  257,

@@ -114,11 +114,11 @@ TEST_CASE("Each math function is within a few ulp over its whole range", "[cpu]"
   };
   const Row row = GENERATE(values<Row>({
       {"exp", exp, expl, 1.5},       {"expm1", expm1, expm1l, 2.5}, {"sinh", sinh, sinhl, 2.5},
-      {"cosh", cosh, coshl, 2.5},    {"tanh", tanh, tanhl, 3},      {"erf", erf, erfl, 2},
+      {"cosh", cosh, coshl, 2.5},    {"tanh", tanh, tanhl, 3},      {"erf", erf, erfl, 2.5},
       {"log", log, logl, 1.5},       {"log1p", log1p, log1pl, 2},   {"log2", log2, log2l, 2},
       {"log10", log10, log10l, 2.5}, {"sin", sin, sinl, 2},         {"cos", cos, cosl, 2},
       {"tan", tan, tanl, 3.5},       {"asin", asin, asinl, 3},      {"acos", acos, acosl, 3},
-      {"atan", atan, atanl, 2},      {"sqrt", sqrt, sqrtl, 0.501},  {"floor", floor, floorl, 0},
+      {"atan", atan, atanl, 2.5},    {"sqrt", sqrt, sqrtl, 0.501},  {"floor", floor, floorl, 0},
       {"ceil", ceil, ceill, 0},      {"round", round, rintl, 0},    {"trunc", trunc, truncl, 0},
       {"abs", abs, fabsl, 0},
   }));

@@ -70,8 +70,8 @@ void copy(const CopyCall& call) {
   const Panel out = panels.panel(0, call.out.data, call.out.dtype);
   const Panel in = panels.panel(1, call.in.data, call.in.dtype);
   const int64_t bytes = loop.count * element;
-  const bool large = out.dtype == in.dtype && out.step == 1 && in.pitch == 1 && in.step != 0 &&
-                     panels.whole().count() * element >= kLargeBytes &&
+  const bool large = out.dtype == in.dtype && element <= size_of(int64) && out.step == 1 && in.pitch == 1 &&
+                     in.step != 0 && panels.whole().count() * element >= kLargeBytes &&
                      std::min(panels.whole().columns, panels.whole().rows) >= kLargeColumns / 4;
   const int64_t count = large ? panels.cut(kGrainBytes / element, kLargeColumns) : panels.cut(kGrainBytes / element);
   const auto copy_panel = [&](const Loop<2>::Offsets& at, Extent extent) {

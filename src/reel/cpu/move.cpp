@@ -113,16 +113,20 @@ HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const uint8_t* from, [[maybe_unused
 
 // Transposes a patch of one block's worth of rows and one vector's worth of columns. Interleaving works within
 // blocks, so the loads do the part that crosses them.
-template <class Word, class Tag>
+template <class Word, bool kBypassCache = false, class Tag>
 HWY_INLINE void transpose_patch(Tag tag, uint8_t* to, int64_t pitch, const uint8_t* from, int64_t step) {
   constexpr int64_t kRows = kBlockBytes / sizeof(Word);
   const hn::Repartition<uint8_t, Tag> bytes;
-  std::array<hn::Vec<Tag>, kRows> rows;
+  // NOLINTBEGIN(*-avoid-c-arrays): std::array is not compiled for the target, so it cannot construct NEON's vectors.
+  hn::Vec<Tag> rows[kRows];
+  hn::Vec<Tag> before[kRows];
+// NOLINTEND(*-avoid-c-arrays)
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kRows; ++i) rows[i] = hn::BitCast(tag, load_blocks(bytes, from + i * step, kRows * step));
 #pragma GCC unroll 4
   for (int64_t round = 1; round < kRows; round *= 2) {
-    const auto before = rows;
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < kRows; ++i) before[i] = rows[i];
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kRows / 2; ++i) {
       rows[2 * i] = hn::InterleaveLower(tag, before[i], before[i + kRows / 2]);
@@ -130,11 +134,17 @@ HWY_INLINE void transpose_patch(Tag tag, uint8_t* to, int64_t pitch, const uint8
     }
   }
 #pragma GCC unroll 16
-  for (int64_t i = 0; i < kRows; ++i) hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, to + i * pitch);
+  for (int64_t i = 0; i < kRows; ++i) {
+    if constexpr (kBypassCache) {
+      hn::Stream(hn::BitCast(bytes, rows[i]), bytes, to + i * pitch);
+    } else {
+      hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, to + i * pitch);
+    }
+  }
 }
 
 // The output's rows and the input's columns are contiguous. The last patch along each side overlaps its neighbour.
-template <class Word, int64_t kBytes = HWY_MAX_BYTES>
+template <class Word, int64_t kBytes = HWY_MAX_BYTES, bool kBypassCache = false>
 HWY_NOINLINE void transpose(Bytes out, Bytes in, Extent extent) {
   constexpr int64_t kRows = kBlockBytes / sizeof(Word);
   constexpr int64_t kColumns = kBytes / sizeof(Word);
@@ -146,13 +156,16 @@ HWY_NOINLINE void transpose(Bytes out, Bytes in, Extent extent) {
     const int64_t row = std::min(next_row, extent.rows - kRows);
     for (int64_t next_column = 0; next_column < extent.columns; next_column += kColumns) {
       const int64_t column = std::min(next_column, extent.columns - kColumns);
-      transpose_patch<Word>(hn::CappedTag<Word, kColumns>(), out.at(row, column), out.pitch, in.at(row, column),
-                            in.step);
+      transpose_patch<Word, kBypassCache>(hn::CappedTag<Word, kColumns>(), out.at(row, column), out.pitch,
+                                          in.at(row, column), in.step);
     }
   }
 }
 
 constexpr int64_t kCacheLine = 64;
+
+// Runs of memory are fetched this many runs before they are copied.
+constexpr int64_t kRunsAhead = 4;
 
 // Transposes into a buffer in cache, reading down a few of the input's columns at a time while the next few arrive.
 template <class Word>
@@ -179,12 +192,11 @@ HWY_NOINLINE void transpose_downwards(Bytes out, Bytes in, Extent extent) {
 
 // Copies contiguous rows. Each whole line of the output is either fetched a few rows early or never read at all.
 HWY_NOINLINE void drain_rows(Bytes out, Bytes in, int64_t bytes, int64_t rows, bool bypass_cache) {
-  constexpr int64_t kRowsAhead = 4;
   const hn::ScalableTag<uint8_t> tag;
   for (int64_t row = 0; row < rows; ++row) {
     uint8_t* const to = out.at(row, 0);
     const uint8_t* const from = in.at(row, 0);
-    const uint8_t* const ahead = out.at(std::min(row + kRowsAhead, rows - 1), 0);
+    const uint8_t* const ahead = out.at(std::min(row + kRunsAhead, rows - 1), 0);
     const int64_t head = std::min<int64_t>(bytes, -reinterpret_cast<uintptr_t>(to) % kCacheLine);
     int64_t i = head;
     if (head > 0) std::memcpy(to, from, head);
@@ -199,6 +211,43 @@ HWY_NOINLINE void drain_rows(Bytes out, Bytes in, int64_t bytes, int64_t rows, b
       }
     }
     if (i < bytes) std::memcpy(to + i, from + i, bytes - i);
+  }
+}
+
+// Copies contiguous columns.
+HWY_NOINLINE void fetch_columns(Bytes out, Bytes in, int64_t bytes, int64_t columns) {
+  for (int64_t column = 0; column < columns; ++column) {
+    const uint8_t* const ahead = in.at(0, std::min(column + kRunsAhead, columns - 1));
+    int64_t i = 0;
+    for (; i + kCacheLine <= bytes; i += kCacheLine) {
+      __builtin_prefetch(ahead + i);
+      std::memcpy(out.at(0, column) + i, in.at(0, column) + i, kCacheLine);
+    }
+    if (i < bytes) std::memcpy(out.at(0, column) + i, in.at(0, column) + i, bytes - i);
+  }
+}
+
+// One side passes through a buffer, so that memory sees long runs on both. If the output's rows are whole cache
+// lines, they can leave straight from the registers and the buffer takes the input.
+template <class Word>
+HWY_NOINLINE void transpose_buffered(const Panel& to, const Panel& from, Extent extent, bool bypass_cache) {
+  constexpr int64_t kSize = sizeof(Word);
+  const Bytes out(to);
+  const bool whole_lines =
+      (reinterpret_cast<uintptr_t>(out.data) | out.pitch | (extent.columns * kSize)) % kCacheLine == 0;
+  const bool buffers_input = bypass_cache && whole_lines;
+  const int64_t run = (buffers_input ? extent.rows : extent.columns) * kSize;
+  // An odd number of lines to a run spreads the runs over the cache's sets.
+  const int64_t stride = ((run + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
+  const Scratch<uint8_t> scratch(allocator(), stride * (buffers_input ? extent.columns : extent.rows));
+  if (buffers_input) {
+    const Bytes buffer(Panel{scratch.data(), to.dtype, stride / kSize, 1});
+    fetch_columns(buffer, Bytes(from), run, extent.columns);
+    transpose<Word, HWY_MAX_BYTES, true>(out, buffer, extent);
+  } else {
+    const Bytes buffer(Panel{scratch.data(), to.dtype, 1, stride / kSize});
+    transpose_downwards<Word>(buffer, Bytes(from), extent);
+    drain_rows(out, buffer, run, extent.rows, bypass_cache);
   }
   if (bypass_cache) hwy::FlushStream();
 }
@@ -239,24 +288,16 @@ void move_panel(const Panel& to, const Panel& from, Extent extent) {
 }
 
 void transpose_large_panel(const Panel& to, const Panel& from, Extent extent, [[maybe_unused]] bool bypass_cache) {
-#if HWY_TARGET == HWY_SCALAR
-  move_panel(to, from, extent);
-#else
-  const int64_t size = size_of(to.dtype);
-  // An odd number of lines to a row spreads a column over the cache's sets.
-  const int64_t pitch = ((extent.columns * size + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
-  const Scratch<uint8_t> scratch(allocator(), extent.rows * pitch);
-  const Bytes buffer(Panel{scratch.data(), to.dtype, 1, pitch / size});
-  const Bytes in(from);
-  switch (size) {
-    case 1: transpose_downwards<uint8_t>(buffer, in, extent); break;
-    case 2: transpose_downwards<uint16_t>(buffer, in, extent); break;
-    case 4: transpose_downwards<uint32_t>(buffer, in, extent); break;
-    case 8: transpose_downwards<uint64_t>(buffer, in, extent); break;
-    default: move_elements<16>(buffer, in, extent);
+#if HWY_TARGET != HWY_SCALAR
+  switch (size_of(to.dtype)) {
+    case 1: return transpose_buffered<uint8_t>(to, from, extent, bypass_cache);
+    case 2: return transpose_buffered<uint16_t>(to, from, extent, bypass_cache);
+    case 4: return transpose_buffered<uint32_t>(to, from, extent, bypass_cache);
+    case 8: return transpose_buffered<uint64_t>(to, from, extent, bypass_cache);
+    default: break;
   }
-  drain_rows(Bytes(to), buffer, extent.columns * size, extent.rows, bypass_cache);
 #endif
+  move_panel(to, from, extent);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
