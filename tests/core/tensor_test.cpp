@@ -54,6 +54,20 @@ TEST_CASE("Copying a handle shares the tensor, and clone does not", "[core]") {
   CHECK_ERROR(IndexError, "size*axis 2*[2, 3]", x.size(2));
 }
 
+TEST_CASE("A shape counts axes from the end, and outlives a temporary tensor", "[core]") {
+  const Tensor x = counting({4, 3, 5});
+  CHECK(x.shape()[-1] == 5);
+  CHECK(x.strides()[-3] == 15);
+  Shape changed = x.shape();
+  changed[-1] = 7;
+  CHECK(changed == Shape{4, 3, 7});
+
+  std::vector<int64_t> seen;
+  for (const int64_t size : x[0].shape()) seen.push_back(zeros({size, 9}).size(0));
+  for (const int64_t stride : x[0].strides()) seen.push_back(zeros({stride, 9, 9}).size(0));
+  CHECK(seen == std::vector<int64_t>{3, 5, 5, 1});
+}
+
 TEST_CASE("An empty handle throws when it is used", "[core]") {
   const Tensor none;
   CHECK_FALSE(none.defined());

@@ -35,15 +35,16 @@ class Shape {
   int rank() const { return rank_; }
   size_t size() const { return static_cast<size_t>(rank_); }
   bool empty() const { return rank_ == 0; }
-  int64_t operator[](int64_t axis) const { return sizes_[static_cast<size_t>(axis)]; }
-  int64_t& operator[](int64_t axis) { return sizes_[static_cast<size_t>(axis)]; }
-  int64_t back() const { return (*this)[rank_ - 1]; }
+  /// A negative axis counts from the end. Its range is not checked, as that of `Tensor::size` is.
+  int64_t operator[](int64_t axis) const { return sizes_[place_of(axis)]; }
+  int64_t& operator[](int64_t axis) { return sizes_[place_of(axis)]; }
+  int64_t back() const { return (*this)[-1]; }
   const int64_t* begin() const { return sizes_.data(); }
   const int64_t* end() const { return begin() + rank_; }
 
   void push_back(int64_t size) {
     if (rank_ == kMaxRank) throw_too_many_axes();
-    (*this)[rank_++] = size;
+    sizes_[static_cast<size_t>(rank_++)] = size;
   }
   /// Entries past the old rank are left unset.
   void resize(int rank) {
@@ -80,6 +81,8 @@ class Shape {
 
  private:
   [[noreturn]] static void throw_too_many_axes();
+
+  size_t place_of(int64_t axis) const { return static_cast<size_t>(axis < 0 ? axis + rank_ : axis); }
 
   // Copies of fixed length compile to a few moves, and most tensors have few axes.
   void assign(const Shape& other) noexcept {

@@ -19,7 +19,7 @@ int64_t Tensor::size(Axis axis) const {
   if (axis.value() < -dim() || axis.value() >= dim()) {
     fail<IndexError>("size", "axis {} is out of range for shape {}", axis.value(), to_string(shape()));
   }
-  return shape()[axis.value() < 0 ? axis.value() + dim() : axis.value()];
+  return shape()[axis.value()];
 }
 
 void detail::throw_bad_shape(const char* op, const Shape& shape) {

@@ -41,8 +41,11 @@ class Tensor {
   bool is_same(const Tensor& other) const noexcept { return impl_.get() == other.impl_.get(); }
   bool shares_memory(const Tensor& other) const { return impl().storage == other.impl().storage; }
 
-  const Shape& shape() const { return impl().layout.shape; }
-  const Strides& strides() const { return impl().layout.strides; }
+  const Shape& shape() const& { return impl().layout.shape; }
+  const Strides& strides() const& { return impl().layout.strides; }
+  /// A temporary gives copies, which outlive it in `for (int64_t size : x[0].shape())`.
+  Shape shape() const&& { return shape(); }
+  Strides strides() const&& { return strides(); }
   int64_t size(Axis axis) const;
   int64_t dim() const { return shape().rank(); }
   int64_t numel() const { return impl().numel; }
