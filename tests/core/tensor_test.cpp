@@ -117,6 +117,16 @@ TEST_CASE("Values go to and from the host", "[core]") {
   CHECK_ERROR(ValueError, "item*[0]", doubles({}).item<float>());
 }
 
+TEST_CASE("item refuses a value that its type cannot hold", "[core]") {
+  CHECK(longs({-128}).item<int8_t>() == -128);
+  CHECK(doubles({-2.75}).item<int>() == -2);
+  CHECK(doubles({0.5}).item<bool>());
+  CHECK(doubles({3}).to(complex64).item<float>() == 3);
+  CHECK_ERROR(ValueError, "item*4294967296*int32", longs({int64_t{1} << 32}).item<int>());
+  CHECK_ERROR(ValueError, "item*nan*int64", doubles({kNaN}).item<int64_t>());
+  CHECK_ERROR(TypeError, "item*complex*float32", on_device(tensor(std::complex<float>(1, 2))).item<float>());
+}
+
 TEST_CASE("Devices are named by text", "[core]") {
   CHECK(Device::parse("cpu") == Device::cpu());
   CHECK(Device::parse("cuda") == Device::cuda(0));

@@ -56,7 +56,7 @@ class Tensor {
   /// The address of the first element, on the tensor's device. Writes through it escape the version check.
   void* data_ptr() const { return impl().data; }
 
-  /// The only element, converted to `T`. Waits for the GPU.
+  /// The only element, converted to `T`. Throws if that would wrap or drop an imaginary part. Waits for the GPU.
   template <Element T>
   T item() const {
     T value{};

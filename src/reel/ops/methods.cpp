@@ -1,4 +1,5 @@
 // Tensor's methods, forwarded to the ops. Those about gradients are in gradients.cpp.
+#include <reel/core/constant.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/copy.h>
 #include <reel/ops/host.h>
@@ -8,6 +9,8 @@
 #include <reel/ops/unary.h>
 #include <reel/ops/view.h>
 #include <reel/ops/write.h>
+
+#include <cstring>
 
 namespace reel {
 namespace {
@@ -35,7 +38,13 @@ Tensor& Tensor::operator=(const Scalar& value) && {
 void Tensor::read_item(void* value, DType dtype) const {
   if (!defined()) throw_empty("item");
   if (numel() != 1) fail<ValueError>("item", "a tensor of shape {} is not one element", to_string(shape()));
-  to_data(*this, value, dtype);
+  if (dtype == this->dtype()) return to_data(*this, value, dtype);
+  Constant element{};
+  to_data(*this, &element, this->dtype());
+  const Scalar number = to_scalar(&element, this->dtype());
+  check_fits("item", number, dtype);
+  element = to_constant(number, dtype);
+  std::memcpy(value, &element, size_of(dtype));
 }
 
 Tensor Tensor::to(DType dtype) const { return cast(*this, dtype); }
