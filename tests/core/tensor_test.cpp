@@ -7,6 +7,21 @@
     return requires(T x) { __VA_ARGS__; }; \
   }())
 
+namespace beside_std {
+
+using namespace reel;
+using namespace std;
+
+TEST_CASE("empty makes a tensor beside the names of std", "[core]") {
+  const int64_t rows = 2;
+  CHECK(empty({2, 3}).shape() == Shape{2, 3});
+  CHECK(empty({rows, rows}).shape() == Shape{2, 2});
+  CHECK(empty({rows, 3}).shape() == Shape{2, 3});
+  CHECK(empty({}).shape() == Shape{});
+}
+
+}  // namespace beside_std
+
 namespace reel::test {
 
 TEST_CASE("Spellings that would mislead do not compile", "[core]") {

@@ -33,6 +33,9 @@ TEST_CASE("arange and linspace", "[ops]") {
   const Device device = test_device();
   CHECK_THAT(arange(3, device), IsEqual(longs({0, 1, 2})));
   CHECK_THAT(arange(0, device), IsEqual(longs({})));
+  CHECK_THAT(arange(1, 3, device), IsEqual(longs({1, 2})));
+  CHECK_THAT(arange(1, 4, 2, device), IsEqual(longs({1, 3})));
+  CHECK_THAT(linspace(0, 1, 2, device), IsEqual(tensor({0.F, 1.F})));
   CHECK_THAT(arange(5, -2, -3, {}, device), IsEqual(longs({5, 2, -1})));
   CHECK_THAT(arange(1, 2, 0.25, {}, device), IsEqual(tensor({1.F, 1.25F, 1.5F, 1.75F})));
   CHECK_THAT(arange(INT64_MAX - 2, INT64_MAX, int64, device), IsEqual(longs({INT64_MAX - 2, INT64_MAX - 1})));
