@@ -98,6 +98,12 @@ TEST_CASE("Zeros keep their sign", "[ops]") {
   }
 }
 
+TEST_CASE("A 0-D divisor beyond the range of a float16 dividend has its gradient", "[ops]") {
+  const Tensor scale = on_device(tensor(65536.F)).requires_grad_();
+  (on_device(tensor({32768.F}), float16) / scale).backward();
+  CHECK(scale.grad().item<float>() == -0x1p-17F);
+}
+
 TEST_CASE("Integers wrap, and refuse division by zero", "[ops]") {
   const Tensor ends = longs({INT64_MAX, INT64_MIN});
   CHECK_THAT(ends + ends, IsEqual(longs({-2, 0})));

@@ -95,7 +95,7 @@ Tensor div(const Operand& a, const Operand& b) {
   op.record(
       [](Backward& pass, const Operand& x, const Operand& y) {
         Tensor scaled = is_complex(y.dtype()) ? pass.grad() / conj(like_gradient(pass, y)) : pass.last_grad() / y;
-        if (pass.wants(1)) pass.pass(1, -chain(scaled, x / y.tensor().to(scaled.dtype())));
+        if (pass.wants(1)) pass.pass(1, -chain(scaled, x / y));
         if (pass.wants(0)) pass.pass(0, std::move(scaled));
       },
       op.saved_for(1, a), b);
