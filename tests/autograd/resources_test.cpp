@@ -3,6 +3,7 @@
 #include <support/array.h>
 #include <support/test.h>
 
+#include <latch>
 #include <thread>
 
 namespace reel::test {
@@ -162,6 +163,27 @@ TEST_CASE("Dropping every handle frees everything, after second derivatives too"
     programs[i](leaf({1, 2, 3, 4}, {2, 2}));
     CHECK(live_bytes() == before);
   }
+}
+
+TEST_CASE("Threads may read views whose base was written after they were taken", "[autograd][cpu]") {
+  constexpr int kThreads = 4;
+  constexpr int kViews = 20000;
+  const Tensor x = ones({1}).requires_grad_();
+  const Tensor base = x.clone();
+  std::vector<Tensor> views(kViews);
+  for (Tensor& view : views) view = base[0];
+  base += x;
+  {
+    std::latch start(kThreads);
+    std::vector<std::jthread> threads(kThreads);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        start.arrive_and_wait();
+        sum(stack(views)).backward();
+      });
+    }
+  }
+  CHECK(x.grad().item<int>() == 2 * kViews * kThreads);
 }
 
 TEST_CASE("Threads train separate models to the same bits as one thread does", "[autograd]") {

@@ -13,11 +13,14 @@
 
 namespace reel {
 
-/// Gives a view a node on its base's present one, after a write has replaced that.
+/// Gives a view a node on its base's present one, after a write has replaced that. Readers on several threads may
+/// all ask at once.
 void refresh_view(TensorImpl& view);
 
 inline bool is_stale(const TensorImpl& tensor) {
-  return tensor.base && tensor.base->tracking.rewrites != tensor.tracking.rewrites && !tensor.tracking.is_frozen;
+  return tensor.base &&
+         tensor.base->tracking.rewrites != __atomic_load_n(&tensor.tracking.rewrites, __ATOMIC_ACQUIRE) &&
+         !tensor.tracking.is_frozen;
 }
 
 class Op {

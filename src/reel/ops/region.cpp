@@ -3,6 +3,8 @@
 #include <reel/ops/reduction.h>
 #include <reel/ops/region.h>
 
+#include <mutex>
+
 namespace reel {
 
 bool Region::is_frame_of(const Tensor& whole) const {
@@ -69,6 +71,9 @@ Tensor Region::erase_from(Tensor&& whole) const {
 }
 
 void refresh_view(TensorImpl& view) {
+  static constinit std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (!is_stale(view)) return;
   const GradMode mode(true);
   const Tensor base(view.base);
   // An expanded view passes the sums over its repeats.
@@ -86,7 +91,7 @@ void refresh_view(TensorImpl& view) {
       },
       Ref<const Region>(make_ref<Region>(view.base->layout, part)), repeated);
   op.finish_write(Tensor(Ref<TensorImpl>::share(&view)));
-  view.tracking.rewrites = view.base->tracking.rewrites;
+  __atomic_store_n(&view.tracking.rewrites, view.base->tracking.rewrites, __ATOMIC_RELEASE);
 }
 
 }  // namespace reel

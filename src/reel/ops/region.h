@@ -33,9 +33,10 @@ inline constexpr auto pass_into_region = [](Backward& pass, const Ref<const Regi
 /// Marks a new view of `x` that the tape does not cover, though it covers `x`.
 inline void freeze_if_unrecorded(const Tensor& view, const Tensor& x) {
   const TensorImpl& source = x.impl();
+  // The base comes first, since another thread may be refreshing the node of a stale `x`.
   view.impl().tracking.is_frozen =
       source.tracking.is_frozen ||
-      (!is_recording && (source.tracking.node || (source.base && source.base->tracking.node)));
+      (!is_recording && ((source.base && source.base->tracking.node) || source.tracking.node));
 }
 
 }  // namespace reel
