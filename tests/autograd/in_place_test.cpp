@@ -225,4 +225,17 @@ TEST_CASE("What is read before a write keeps its gradient, and what is overwritt
   CHECK_THAT(second.grad(), IsEqual(doubles({5})));
 }
 
+TEST_CASE("A write through a view of an empty batch is tracked, as that of any other is", "[autograd]") {
+  const Tensor w = leaf({1, 2});
+  const Tensor batch = zeros({0, 3}, float64, test_device());
+  const Tensor earlier = batch.transpose(0, 1);
+  batch.narrow(1, 1, 2) += w;
+  batch.select(1, 0) = w[0];
+  REQUIRE(batch.requires_grad());
+  REQUIRE(earlier.requires_grad());
+  (sum(batch) + sum(earlier)).backward();
+  CHECK(w.has_grad());
+  CHECK_THAT(w.grad(), IsEqual(doubles({0, 0})));
+}
+
 }  // namespace reel::test

@@ -69,7 +69,8 @@ Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
   TensorImpl& source = x.impl();
   Tensor result = detail::make_impl(source.storage, source.dtype, source.device);
   TensorImpl& impl = result.impl();
-  if (source.base || source.numel != 0) {
+  // An empty integer tensor may be given other memory by `replace_contents`, so its views count their own.
+  if (source.base || source.numel != 0 || is_inexact(source.dtype)) {
     impl.base = source.base ? source.base : Ref<TensorImpl>::share(&source);
     impl.tracking.rewrites = impl.base->tracking.rewrites;
   } else {
@@ -116,7 +117,7 @@ inline bool claim(Tensor& x) {
   return true;
 }
 
-/// Makes every handle to the empty tensor `x` refer to the memory and layout of `contents`.
+/// Makes every handle to the empty integer tensor `x` refer to the memory and layout of `contents`.
 void replace_contents(const Tensor& x, const Tensor& contents);
 
 }  // namespace reel

@@ -29,7 +29,7 @@ struct TensorImpl : Counted {
   int64_t numel;
   char* data;            ///< The element at position zero on every axis.
   Storage* storage;      ///< Counted, unless `base` keeps it alive.
-  Ref<TensorImpl> base;  ///< The tensor that this is a view of. A base has no base, and is never empty.
+  Ref<TensorImpl> base;  ///< The tensor that this is a view of. A base has no base.
   Tracking tracking;
   Layout layout;
 
