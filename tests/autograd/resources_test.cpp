@@ -3,6 +3,7 @@
 #include <support/array.h>
 #include <support/test.h>
 
+#include <latch>
 #include <thread>
 
 namespace reel::test {
@@ -164,6 +165,27 @@ TEST_CASE("Dropping every handle frees everything, after second derivatives too"
   }
 }
 
+TEST_CASE("Threads may read views whose base was written after they were taken", "[autograd][cpu]") {
+  constexpr int kThreads = 4;
+  constexpr int kViews = 20000;
+  const Tensor x = ones({1}).requires_grad_();
+  const Tensor base = x.clone();
+  std::vector<Tensor> views(kViews);
+  for (Tensor& view : views) view = base[0];
+  base += x;
+  {
+    std::latch start(kThreads);
+    std::vector<std::jthread> threads(kThreads);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        start.arrive_and_wait();
+        sum(stack(views)).backward();
+      });
+    }
+  }
+  CHECK(x.grad().item<int>() == 2 * kViews * kThreads);
+}
+
 TEST_CASE("Threads train separate models to the same bits as one thread does", "[autograd]") {
   std::vector<Tensor> results(4);
   {
@@ -173,6 +195,19 @@ TEST_CASE("Threads train separate models to the same bits as one thread does", "
   }
   for (size_t i = 0; i < results.size(); ++i) CHECK_THAT(results[i], IsEqual(train(i)));
   CHECK_THAT(results[0], !IsClose(results[1]));
+}
+
+TEST_CASE("Threads can add to the gradient of one leaf", "[autograd]") {
+  const Tensor shared = leaf({1, 2});
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int pass = 0; pass < 50; ++pass) sum(shared * shared).backward();
+      });
+    }
+  }
+  CHECK_THAT(shared.grad(), IsEqual(doubles({400, 800})));
 }
 
 }  // namespace reel::test

@@ -7,6 +7,21 @@
     return requires(T x) { __VA_ARGS__; }; \
   }())
 
+namespace beside_std {
+
+using namespace reel;
+using namespace std;
+
+TEST_CASE("empty makes a tensor beside the names of std", "[core]") {
+  const int64_t rows = 2;
+  CHECK(empty({2, 3}).shape() == Shape{2, 3});
+  CHECK(empty({rows, rows}).shape() == Shape{2, 2});
+  CHECK(empty({rows, 3}).shape() == Shape{2, 3});
+  CHECK(empty({}).shape() == Shape{});
+}
+
+}  // namespace beside_std
+
 namespace reel::test {
 
 TEST_CASE("Spellings that would mislead do not compile", "[core]") {
@@ -52,6 +67,20 @@ TEST_CASE("Copying a handle shares the tensor, and clone does not", "[core]") {
   CHECK(x.transpose(0, 1).contiguous().strides() == Strides{2, 1});
   CHECK(x.size(-1) == 3);
   CHECK_ERROR(IndexError, "size*axis 2*[2, 3]", x.size(2));
+}
+
+TEST_CASE("A shape counts axes from the end, and outlives a temporary tensor", "[core]") {
+  const Tensor x = counting({4, 3, 5});
+  CHECK(x.shape()[-1] == 5);
+  CHECK(x.strides()[-3] == 15);
+  Shape changed = x.shape();
+  changed[-1] = 7;
+  CHECK(changed == Shape{4, 3, 7});
+
+  std::vector<int64_t> seen;
+  for (const int64_t size : x[0].shape()) seen.push_back(zeros({size, 9}).size(0));
+  for (const int64_t stride : x[0].strides()) seen.push_back(zeros({stride, 9, 9}).size(0));
+  CHECK(seen == std::vector<int64_t>{3, 5, 5, 1});
 }
 
 TEST_CASE("An empty handle throws when it is used", "[core]") {
@@ -101,6 +130,16 @@ TEST_CASE("Values go to and from the host", "[core]") {
   CHECK_ERROR(ValueError, "[4]", from_vector(values, {4}, test_device()));
   CHECK_ERROR(ValueError, "item*[2, 3]", x.item<float>());
   CHECK_ERROR(ValueError, "item*[0]", doubles({}).item<float>());
+}
+
+TEST_CASE("item refuses a value that its type cannot hold", "[core]") {
+  CHECK(longs({-128}).item<int8_t>() == -128);
+  CHECK(doubles({-2.75}).item<int>() == -2);
+  CHECK(doubles({0.5}).item<bool>());
+  CHECK(doubles({3}).to(complex64).item<float>() == 3);
+  CHECK_ERROR(ValueError, "item*4294967296*int32", longs({int64_t{1} << 32}).item<int>());
+  CHECK_ERROR(ValueError, "item*nan*int64", doubles({kNaN}).item<int64_t>());
+  CHECK_ERROR(TypeError, "item*complex*float32", on_device(tensor(std::complex<float>(1, 2))).item<float>());
 }
 
 TEST_CASE("Devices are named by text", "[core]") {

@@ -127,7 +127,8 @@ void combine_in_wide_table(const Picks& picks, RowKernel kernel, bool fresh) {
 }
 
 // Combines 16-bit values in a float32 copy of the rows that they hit, at a cost that the table's size does not change.
-void combine_in_wide_rows(const Picks& picks, RowKernel kernel) {
+// With `zeros` the table is known to hold nothing else.
+void combine_in_wide_rows(const Picks& picks, RowKernel kernel, bool zeros) {
   const RowShape shape(picks);
   const Scratch<int64_t> slot_of_row(allocator(), shape.total);
   const Scratch<int64_t> offset_of_slot(allocator(), shape.total);
@@ -167,8 +168,8 @@ void combine_in_wide_rows(const Picks& picks, RowKernel kernel) {
                    sums.data() + begin * shape.width, widen);
     });
   };
-  convert_all(true);
-  Scatter(compact, float32, kernel, false).run();
+  if (!zeros) convert_all(true);
+  Scatter(compact, float32, kernel, zeros).run();
   convert_all(false);
 }
 
@@ -190,11 +191,11 @@ void scatter_add(const ScatterAddCall& call) {
   const int64_t elements = table_elements(picks);
   if (elements <= kWidenWholeRatio * values) return combine_in_wide_table(picks, kernel, call.fresh);
   if (call.fresh) {
-    FillCall zero{{picks.table, picks.dtype}, {}, {}, false};
-    zero.loop.add_outer(elements, {1});
-    fill(zero);
+    parallel_for(elements * size_of(picks.dtype), 2 * kZeroBytes, [&](int64_t begin, int64_t end) {
+      std::memset(static_cast<std::byte*>(picks.table) + begin, 0, end - begin);
+    });
   }
-  combine_in_wide_rows(picks, kernel);
+  combine_in_wide_rows(picks, kernel, call.fresh);
 }
 
 }  // namespace reel::cpu
