@@ -25,7 +25,7 @@ class Accumulator {
 
   void add(const EngineOps& ops, Tensor&& gradient) {
     if (!conforms(gradient, spec())) gradient = ops.conform(std::move(gradient), spec());
-    Tensor& total = dense_for_next_term(ops);
+    Tensor& total = dense_for_next_term(ops, gradient.numel());
     total = total.defined() ? ops.add(std::move(total), std::move(gradient)) : std::move(gradient);
   }
 
@@ -34,7 +34,7 @@ class Accumulator {
         count > 0 && total_.takes_rows(*count, spec())) {
       return total_.append(placement.as_rows(std::move(values), spec()));
     }
-    Tensor& total = dense_for_next_term(ops);
+    Tensor& total = dense_for_next_term(ops, values.numel());
     total = placement.add_to(std::move(total), values, spec());
   }
 
@@ -47,15 +47,19 @@ class Accumulator {
  private:
   const Spec& spec() const { return node_->output(); }
 
-  // Two 16-bit terms are rounded once in any case. From the third on, the sum is kept in float32.
-  Tensor& dense_for_next_term(const EngineOps& ops) {
+  // Two 16-bit terms are rounded once in any case. From the third on, the sum is kept in float32. A few small parts of
+  // a large gradient, as in each step of a loop over its rows, are not worth the two passes over all of it.
+  Tensor& dense_for_next_term(const EngineOps& ops, int64_t elements) {
+    constexpr int64_t kFewParts = 8;
+    constexpr int64_t kCheapElements = 4096;
     if (!total_.rows.empty()) ++terms_;
     total_.densify(ops, spec());
-    const DType wide = accumulation_dtype(spec().dtype);
-    if (++terms_ == 3 && wide != spec().dtype) {
-      total_.dense = ops.conform(std::move(total_.dense), {spec().shape, wide, spec().device});
+    Tensor& total = total_.dense;
+    if (++terms_ < 3 || total.dtype() == accumulation_dtype(total.dtype())) return total;
+    if (terms_ > kFewParts || total.numel() <= std::max(kCheapElements, kFewParts * elements)) {
+      total = ops.conform(std::move(total), {spec().shape, float32, spec().device});
     }
-    return total_.dense;
+    return total;
   }
 
   Node* node_;
