@@ -7,6 +7,7 @@
 #include <reel/core/tensor.h>
 #include <reel/nn/clip.h>
 #include <reel/nn/optim.h>
+#include <reel/ops/along_axis.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>
 #include <reel/ops/counting.h>

@@ -4,8 +4,8 @@
 
 namespace REEL_PUBLIC reel {
 
-// The table is [rows, width]. Ids are int32 or int64, and one outside [0, rows) is an `IndexError`. A large leaf's
-// gradient is kept as the rows that were read, so a training step costs no more on a larger table.
+// The table is [rows, width]. Ids are int32 or int64, and one outside [0, rows) is an `IndexError`. Except under `max`,
+// a large leaf's gradient is kept as the rows that were read, so a training step costs no more on a larger table.
 
 /// The row of each id, as [ids..., width]. The row `padding_idx` is read like any other, but gets no gradient.
 Tensor embedding(const Tensor& table, const Tensor& ids, std::optional<int64_t> padding_idx = {});

@@ -1,5 +1,8 @@
 #include <reel/ops/gather.h>
+#include <reel/ops/index_plan.h>
+#include <reel/ops/join.h>
 #include <reel/ops/picks.h>
+#include <reel/ops/validate.h>
 #include <reel/ops/view.h>
 
 namespace reel {
@@ -27,6 +30,33 @@ Tensor index_sample(const Tensor& x, const Tensor& index) {
                         to_string(x.shape()), to_string(index.shape()));
   }
   return gather(op, x, index, {op.name(), 1, Pairing::elements}, index.shape());
+}
+
+Tensor gather_nd(const Tensor& x, const Tensor& index) {
+  const Op op("gather_nd", x, index);
+  check_index_dtype(op, index);
+  if (index.dim() == 0 || index.shape().back() > x.dim()) {
+    op.fail<ValueError>("the last axis of the index {} must hold coordinates, no more than the input {} has axes",
+                        to_string(index.shape()), to_string(x.shape()));
+  }
+  if (index.shape().back() == 0) {
+    Shape shape = index.shape().without(index.shape().rank() - 1);
+    for (const int64_t size : x.shape()) shape.push_back(size);
+    return expand(x, shape).clone();
+  }
+  const std::vector<Tensor> coordinates = unbind(index, -1);
+  const IndexPlan plan(op.name(), x, std::vector<Index>(coordinates.begin(), coordinates.end()));
+  return gather(plan.view(), plan.positions(), plan.picking());
+}
+
+Tensor masked_select(const Tensor& x, const Tensor& mask) {
+  const Op op("masked_select", x, mask);
+  check_mask_dtype(op, mask);
+  Shape shape = x.shape();
+  if (!sizes::broadcast(shape, mask.shape())) {
+    op.fail<ValueError>("the input {} and the mask {} do not broadcast", to_string(x.shape()), to_string(mask.shape()));
+  }
+  return (shape == x.shape() ? x : expand(x, shape))[expand(mask, shape)];
 }
 
 }  // namespace reel

@@ -14,9 +14,6 @@ Tensor index_select(const Tensor& x, const Tensor& index, Axis axis = 0);
 /// out[b, k] = x[b, index[b, k]], for `x` [batch, size] and `index` [batch, picks].
 Tensor index_sample(const Tensor& x, const Tensor& index);
 
-/// out[i, k, j] = x[i, index[i, k, j], j], for `axis` 1. The two have one rank, and broadcast along the other axes.
-Tensor take_along_axis(const Tensor& x, const Tensor& index, Axis axis = -1);
-
 /// The last axis of `index` holds coordinates on the first axes of `x`: out[k] = x[index[k, 0], index[k, 1], ...].
 Tensor gather_nd(const Tensor& x, const Tensor& index);
 

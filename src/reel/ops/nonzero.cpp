@@ -1,6 +1,12 @@
+#include <reel/ops/arithmetic.h>
+#include <reel/ops/comparison.h>
+#include <reel/ops/creation.h>
 #include <reel/ops/join.h>
 #include <reel/ops/marks.h>
 #include <reel/ops/nonzero.h>
+#include <reel/ops/reduction.h>
+#include <reel/ops/sort.h>
+#include <reel/ops/view.h>
 #include <reel/ops/write.h>
 
 namespace reel {
@@ -36,6 +42,26 @@ Tensor nonzero(const Tensor& x, const Tensor& out) {
 std::vector<Tensor> nonzero_tuple(const Tensor& x) {
   Op op("nonzero_tuple", x);
   return unbind(coordinates(op, x, true));
+}
+
+Tensor nonzero_static(const Tensor& x, int64_t size, int64_t fill_value) {
+  Op op("nonzero_static", x);
+  if (size < 0) op.fail<ValueError>("the size {} is negative", size);
+  Tensor out = full({size, x.dim()}, fill_value, op.device());
+  if (out.numel() == 0 || x.numel() == 0) return op.finish(std::move(out));
+  if (op.device().is_cpu()) {
+    const Tensor found = slice(coordinates(op, x, false), 0, 0, size);
+    slice(out, 0, 0, found.size(0)).copy_(found);
+    return op.finish(std::move(out));
+  }
+  // The count stays on the device: nonzero element k is where the running count first passes k.
+  Tensor rest = searchsorted(cumsum(flatten(x.to(bool_)), 0), arange(size, op.device()), true);
+  const Tensor is_found = rest < x.numel();
+  for (int64_t axis = x.dim() - 1; axis >= 0; --axis) {
+    select(out, 1, axis).copy_(where(is_found, rest % x.size(axis), fill_value));
+    if (axis > 0) rest = floor_divide(std::move(rest), x.size(axis));
+  }
+  return op.finish(std::move(out));
 }
 
 }  // namespace reel

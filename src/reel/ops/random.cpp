@@ -1,8 +1,13 @@
+#include <reel/autograd/grad_mode.h>
 #include <reel/core/constant.h>
 #include <reel/ops/arithmetic.h>
+#include <reel/ops/comparison.h>
 #include <reel/ops/random.h>
+#include <reel/ops/reduction.h>
 #include <reel/ops/sort.h>
 #include <reel/ops/transfer.h>
+#include <reel/ops/unary.h>
+#include <reel/ops/validate.h>
 
 #include <mutex>
 #include <numbers>
@@ -52,6 +57,21 @@ Tensor drawn_like(const char* name, const Tensor& x, Distribution distribution) 
   return drawn_floats(name, x.shape(), x.dtype(), x.device(), distribution);
 }
 
+// Searches the running sums of `shares`, which are at most 1. They are summed as integers, and so exactly: in floating
+// point, a blocked sum could leave a step at a weight of zero.
+Tensor with_replacement(Tensor shares, const Shape& shape) {
+  const double units = 0x1p62 / static_cast<double>(shares.size(-1));
+  const Tensor ends = cumsum((std::move(shares) * units).to(int64), -1);
+  const Tensor total = ends.narrow(-1, ends.size(-1) - 1, 1);
+  return searchsorted(ends, minimum((rand(shape, float64, ends.device()) * total).to(int64), total - 1), true);
+}
+
+// A race of exponential clocks, which run at the rates `weights`. In logarithms, only a rate of zero never ends.
+Tensor without_replacement(Tensor weights, int64_t count) {
+  Tensor times = log(-log(1 - rand_like(weights)));
+  return topk(std::move(times) - log(std::move(weights)), count, -1, false).indices;
+}
+
 }  // namespace
 
 void manual_seed(uint64_t seed) {
@@ -84,6 +104,29 @@ Tensor randint(int64_t low, int64_t high, const Shape& shape, DType dtype, Devic
 // The order of 63-bit keys, which all but never tie.
 Tensor randperm(int64_t count, Device device) {
   return argsort(drawn(Op("randperm", device), {count}, int64, Distribution::integer, 0, uint64_t{1} << 63));
+}
+
+Tensor multinomial(const Tensor& weights, int64_t num_samples, bool replacement) {
+  Op op("multinomial", weights);
+  op.refuse_dtype_unless(!is_complex(weights.dtype()), weights.dtype());
+  const int64_t choices = weights.dim() == 0 ? 0 : weights.shape().back();
+  if (choices == 0)
+    op.fail<ValueError>("weights of shape {} have no last axis to draw from", to_string(weights.shape()));
+  if (num_samples < 0 || (!replacement && num_samples > choices)) {
+    op.fail<ValueError>("cannot draw {} of {} positions{}", num_samples, choices,
+                        num_samples < 0 ? "" : " without replacement");
+  }
+  const NoGrad guard;
+  const Tensor largest = max(weights, -1, true);
+  refuse_any(op, (min(weights, -1, true) < 0) | (largest == 0) | !isfinite(largest),
+             "multinomial: the weights must be finite, not negative and not all zero");
+  if (replacement || num_samples <= 1) {
+    const Shape shape = weights.shape().with(weights.shape().rank() - 1, num_samples);
+    return op.finish(with_replacement(weights / largest.to(float64), shape));
+  }
+  refuse_any(op, sum(weights > 0, -1) < num_samples,
+             "multinomial: too few weights are positive to draw so many without replacement");
+  return op.finish(without_replacement(weights.to(float64), num_samples));
 }
 
 }  // namespace reel

@@ -19,10 +19,6 @@ const Tensor& index_copy_(const Tensor& x, const Tensor& index, const Tensor& so
 [[nodiscard]] Tensor index_fill(const Input& x, const Tensor& index, const Operand& value, Axis axis = 0);
 const Tensor& index_fill_(const Tensor& x, const Tensor& index, const Operand& value, Axis axis = 0);
 
-/// Assigns to the elements that `take_along_axis` reads. The index broadcasts to `x`, and the values to the index.
-[[nodiscard]] Tensor put_along_axis(const Input& x, const Tensor& index, const Operand& values, Axis axis = -1);
-const Tensor& put_along_axis_(const Tensor& x, const Tensor& index, const Operand& values, Axis axis = -1);
-
 /// Sets the elements where the bool `mask`, broadcast to `x`, holds to a number or a 0-D tensor. It visits all of `x`.
 [[nodiscard]] Tensor masked_fill(const Input& x, const Tensor& mask, const Operand& value);
 const Tensor& masked_fill_(const Tensor& x, const Tensor& mask, const Operand& value);

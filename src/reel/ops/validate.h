@@ -1,0 +1,27 @@
+// Checks that several indexing ops share.
+#pragma once
+#include <reel/ops/picks.h>
+#include <reel/ops/reduction.h>
+
+namespace reel {
+
+inline void check_mask_dtype(const Op& op, const Tensor& mask) {
+  if (mask.dtype() == bool_) return;
+  op.fail<TypeError>("the mask is {}, not bool; compare it with something", name_of(mask.dtype()));
+}
+
+/// Throws a `TypeError` if arithmetic with `source` gives what `x` cannot hold, as `+=` does.
+inline void check_combinable(const Op& op, const Tensor& x, const Tensor& source) {
+  if (category(source.dtype()) <= category(x.dtype())) return;
+  op.fail<TypeError>("the {} source does not fit the {} input; cast the input first", name_of(source.dtype()),
+                     name_of(x.dtype()));
+}
+
+/// Throws a `ValueError` with the literal `message` if any of `is_bad` holds. A GPU is not waited for: it reports the
+/// message as it does a bad index.
+inline void refuse_any(const Op& op, const Tensor& is_bad, const char* message) {
+  if (!op.device().is_cpu()) return check_indices(op, is_bad.to(int32), {message, 1, 0, false});
+  if (any(is_bad).item<bool>()) throw ValueError(message);
+}
+
+}  // namespace reel
