@@ -10,6 +10,13 @@ namespace {
 
 constexpr int64_t kMiB = int64_t{1} << 20;
 
+// Under AddressSanitizer, handles and nodes go straight back to the system, so that it sees any later use.
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kKeepsSmallBlocks = false;
+#else
+constexpr bool kKeepsSmallBlocks = true;
+#endif
+
 // Keeps the books of a device with some capacity. Its blocks are addresses alone.
 class CountingAllocator : public CachingAllocator {
  public:
@@ -55,7 +62,7 @@ TEST_CASE("The allocator counts live, peak and cached bytes, and reuses blocks",
   CHECK(freed.peak_bytes >= start.live_bytes + kMiB);
 
   CHECK(empty({kMiB / 4}, float32, device).data_ptr() == address);
-  CHECK(memory_stats(device).system_allocations == freed.system_allocations);
+  if (kKeepsSmallBlocks) CHECK(memory_stats(device).system_allocations == freed.system_allocations);
   reset_peak_memory(device);
   CHECK(memory_stats(device).peak_bytes < freed.peak_bytes);
   trim_memory(device);
@@ -131,7 +138,7 @@ TEST_CASE("A training step that has run once asks the system for no more memory"
     return memory_stats().system_allocations + memory_stats(test_device()).system_allocations;
   };
   const int64_t warm = train();
-  CHECK(train() == warm);
+  CHECK((train() == warm) == kKeepsSmallBlocks);
 }
 
 TEST_CASE("A chain of elementwise ops reuses its temporaries", "[core][memory]") {
