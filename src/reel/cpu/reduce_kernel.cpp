@@ -84,15 +84,19 @@ void along(void* results, const void* in, int64_t pitch, Extent extent) {
 
 template <class Op, class S, class T = Wide<S>>
 HWY_NOINLINE void combine_rows(T* to, const S* in, int64_t pitch, Extent extent) {
-  // Wide rows are read a few at a time from end to end, in the order of memory. Narrow ones stay in registers.
+  // Narrow rows make one band, which stays in registers. Wide ones are read a band at a time from end to end. The rows
+  // of a band lie far apart, so that the next band carries on where each ends and the prefetcher never restarts.
   constexpr int64_t kNarrowBytes = 128;
-  const int64_t band = extent.columns * int64_t{sizeof(T)} <= kNarrowBytes ? extent.rows : kTree;
-  for (int64_t row = 0; row < extent.rows; row += band) {
-    const S* const from = in + row * pitch;
-    const int64_t rows = std::min(band, extent.rows - row);
+  const int64_t full_bands = extent.columns * int64_t{sizeof(T)} <= kNarrowBytes ? 0 : extent.rows / kTree;
+  const int64_t rest = extent.rows - full_bands * kTree;
+  for (int64_t band = 0; band < full_bands + (rest > 0 ? 1 : 0); ++band) {
+    const bool full = band < full_bands;
+    const S* const from = in + (full ? band : full_bands * kTree) * pitch;
+    const int64_t stride = full ? full_bands * pitch : pitch;
+    const int64_t rows = full ? kTree : rest;
     for_each_vector<T>(extent.columns, [&](int64_t i, auto lanes) REEL_VECTOR_LAMBDA {
-      const Vector<T> so_far = row == 0 ? Vector<T>(Op::template kIdentity<T>) : load(to + i, lanes);
-      store(accumulate<Op>(so_far, from + i, pitch, rows, lanes), to + i, lanes);
+      const Vector<T> so_far = band == 0 ? Vector<T>(Op::template kIdentity<T>) : load(to + i, lanes);
+      store(accumulate<Op>(so_far, from + i, stride, rows, lanes), to + i, lanes);
     });
   }
 }
