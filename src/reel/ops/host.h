@@ -39,9 +39,6 @@ std::vector<T> to_vector(const Tensor& x) {
 
 namespace detail {
 
-template <class T>
-using List = std::initializer_list<T>;
-
 /// Sets the size of `axis` from the first list met there, and throws if a later one differs.
 void note_list_size(Shape& shape, int axis, size_t size);
 
@@ -71,19 +68,20 @@ Tensor tensor(T value, Device device = {}) {
   return detail::from_nested<T>(value, device);
 }
 template <Element T>
-Tensor tensor(detail::List<T> values, Device device = {}) {
+Tensor tensor(std::initializer_list<T> values, Device device = {}) {
   return detail::from_nested<T>(values, device);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<T>> values, Device device = {}) {
+Tensor tensor(std::initializer_list<std::initializer_list<T>> values, Device device = {}) {
   return detail::from_nested<T>(values, device);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<T>>> values, Device device = {}) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<T>>> values, Device device = {}) {
   return detail::from_nested<T>(values, device);
 }
 template <Element T>
-Tensor tensor(detail::List<detail::List<detail::List<detail::List<T>>>> values, Device device = {}) {
+Tensor tensor(std::initializer_list<std::initializer_list<std::initializer_list<std::initializer_list<T>>>> values,
+              Device device = {}) {
   return detail::from_nested<T>(values, device);
 }
 
