@@ -37,6 +37,9 @@ TEST_CASE("optimizers update many parameters at once, and count each step once",
     return train<optim::SGD>(x, g, SgdOptions{.lr = 0.1, .momentum = 0.9, .weight_decay = 0.1});
   });
   check([](const Tensor& x, const Tensor& g) { return train<optim::Adam>(x, g, AdamOptions{.lr = 0.1}); });
+  check([](const Tensor& x, const Tensor& g) {
+    return train<optim::Adagrad>(x, g, AdagradOptions{.lr = 0.1, .lr_decay = 0.5, .weight_decay = 0.1});
+  });
 }
 
 }  // namespace

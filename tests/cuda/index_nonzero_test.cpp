@@ -40,4 +40,13 @@ TEST_CASE("GPU nonzero writes coordinates of any rank", "[cuda][index]") {
   check_nonzero(random_bits({2, 2, 1, 2, 2, 3, 2, 1, 2, 2, 2, 1, 2, 2, 2, 2}, bool_));
 }
 
+TEST_CASE("GPU compaction moves the bits of every width across tiles", "[cuda][index]") {
+  const DType dtype = GENERATE(uint8, float16, float32, complex64, complex128);
+  const int64_t count = GENERATE(1, 300, 8192, 17000);
+  const double share = GENERATE(0.0001, 0.5, 1.0);
+  CAPTURE(dtype, count, share);
+  const auto op = [](const Tensor& x, const Tensor& mask) { return x.index({mask}); };
+  CHECK(difference_of(op, random_bits({count}, dtype), rand({count}) < share) == "");
+}
+
 }  // namespace reel::test

@@ -3,13 +3,6 @@
 namespace reel::test {
 namespace {
 
-/// Small integers, whose sums are exact in any order.
-Tensor addends(const Shape& shape, DType dtype) {
-  manual_seed(1);
-  const Tensor real = randint(-3, 5, shape).to(dtype);
-  return is_complex(dtype) ? real * std::complex<double>(1, 2) : real;
-}
-
 /// The gradient of `x` from `uses` calls of `pick`. The first fills a fresh table, and any others add to it.
 template <class Pick>
 Tensor gradient_through(Pick pick, const Shape& shape, const Tensor& index, const Tensor& seed, int uses) {

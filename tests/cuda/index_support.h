@@ -21,6 +21,18 @@ inline std::string difference(const Tensor& actual, const Tensor& expected) {
   return at == end ? "" : "element " + std::to_string((at - first) / size_of(ours.dtype()));
 }
 
+/// What differs between the results of `op` on the two devices.
+template <class Op, class... Tensors>
+std::string difference_of(const Op& op, const Tensors&... inputs) {
+  return difference(op(on_device(inputs)...), op(inputs...));
+}
+
+/// Small integers, whose sums are exact in any order.
+inline Tensor addends(const Shape& shape, DType dtype) {
+  const Tensor real = randint(-3, 5, shape).to(dtype);
+  return is_complex(dtype) ? real * std::complex<double>(1, 2) : real;
+}
+
 enum class Skew : uint8_t { uniform, heavy_head, one_row };
 
 /// Positions in an axis of `size`, half of them counted from the end.
