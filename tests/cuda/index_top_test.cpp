@@ -35,6 +35,7 @@ TEST_CASE("GPU top-k takes any axis", "[cuda][index]") {
   check_top(random_bits({2, 2100, 3}, float32), 7, 1, true);
   check_top(random_bits({2, 20, 5}, int64), 3, 1, false);
   check_top(random_bits({300, 3}, float16), 200, 0, true);
+  check_top(random_bits({2, 4100, 2}, uint8), 200, 1, true);
 }
 
 TEST_CASE("GPU top-k keeps ties in order, whatever the order of the lane", "[cuda][index]") {

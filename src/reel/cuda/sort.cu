@@ -4,7 +4,7 @@
 #include <reel/cuda/offsets.h>
 #include <reel/cuda/pack.h>
 #include <reel/cuda/radix_sort.h>
-#include <reel/cuda/sort_entry.h>
+#include <reel/cuda/sort.h>
 
 namespace reel::cuda {
 namespace {
@@ -22,10 +22,11 @@ constexpr int64_t kFewestToTranspose = 1 << 19;
 struct NetworkPlan {
   int64_t lanes;
   int length, teams;
+  int keep;  ///< The length of a lane of results.
   bool descending;
   Divider<int64_t> inner;
   Divider<int32_t> team_size;
-  Divider<int32_t> adjacent;  ///< The extent along which a block's results are adjacent: `length`, or else `teams`.
+  Divider<int32_t> adjacent;  ///< The extent along which a block's results are adjacent: `keep`, or else `teams`.
 };
 
 template <class T>
@@ -34,6 +35,7 @@ __global__ void __launch_bounds__(kLongestNetwork / kSlots)
                     const __grid_constant__ NetworkPlan plan) {
   using Key = SortKey<T>;
   __shared__ int64_t lane_starts[kBlockSize];
+  __shared__ int64_t result_starts[kBlockSize];
   const int team_size = plan.team_size.divisor();
   const int64_t inner = plan.inner.divisor();
   const auto [team, member] = plan.team_size.divide(thread_in_block());
@@ -41,7 +43,10 @@ __global__ void __launch_bounds__(kLongestNetwork / kSlots)
   const int teams = static_cast<int>(std::min<int64_t>(plan.teams, plan.lanes - first_lane));
   const auto [o, i] = plan.inner.divide(first_lane + std::min(team, teams - 1));
   const int64_t lane_start = o * plan.length * inner + i;
-  if (member == 0) lane_starts[team] = lane_start;
+  if (member == 0) {
+    lane_starts[team] = lane_start;
+    result_starts[team] = o * plan.keep * inner + i;
+  }
 
   // Entries may start in any place, so adjacent threads read adjacent elements.
   std::array<T, kSlots> read;
@@ -64,30 +69,31 @@ __global__ void __launch_bounds__(kLongestNetwork / kSlots)
   __syncthreads();
 
 #pragma unroll 4
-  for (int n = thread_in_block(); n < plan.teams * plan.length; n += static_cast<int>(blockDim.x)) {
+  for (int n = thread_in_block(); n < plan.teams * plan.keep; n += static_cast<int>(blockDim.x)) {
     const auto [slow, fast] = plan.adjacent.divide(n);
     const int lane = inner == 1 ? slow : fast;
     const int rank = inner == 1 ? fast : slow;
     if (lane >= teams) continue;
     const int64_t position = positions[lane * team_size * kSlots + rank];
-    const int64_t to = lane_starts[lane] + rank * inner;
+    const int64_t to = result_starts[lane] + rank * inner;
     indices[to] = position;
     if (values != nullptr) values[to] = in[lane_starts[lane] + position * inner];
   }
 }
 
 template <class T>
-void sort_short(Context& context, const SortCall& call) {
+void sort_short(Context& context, const SortCall& call, int64_t keep) {
   const auto [outer, length, inner] = call.lanes;
   const int team_size = network_team_size(length, kSlots);
   const int teams = std::max(kBlockSize / team_size, 1);
   const NetworkPlan plan{.lanes = outer * inner,
                          .length = static_cast<int>(length),
                          .teams = teams,
+                         .keep = static_cast<int>(keep),
                          .descending = call.descending,
                          .inner = Divider<int64_t>(inner),
                          .team_size = Divider<int32_t>(team_size),
-                         .adjacent = Divider<int32_t>(inner == 1 ? length : teams)};
+                         .adjacent = Divider<int32_t>(inner == 1 ? keep : teams)};
   const int threads = teams * team_size;
   const int64_t slot_bytes = team_size > kWarpSize ? sizeof(Entry<SortKey<T>>) : sizeof(uint16_t);
   launch(context, sort_by_network<T>, {divide_up(plan.lanes, teams), threads, slot_bytes * threads * kSlots},
@@ -144,14 +150,20 @@ void sort_transposed(Context& context, const SortCall& call) {
 
 }  // namespace
 
+bool suits_network(const Lanes& lanes) {
+  const auto [outer, length, inner] = lanes;
+  if (length > kLongestNetwork) return false;
+  return inner == 1 || length <= kLongestStridedNetwork || outer * length * inner < kFewestToTranspose;
+}
+
+void sort_in_network(Context& context, const SortCall& call, int64_t keep) {
+  visit_ordered(call.in.dtype, [&]<class T>() { sort_short<T>(context, call, keep); });
+}
+
 void sort(Context& context, const SortCall& call) {
-  const auto [outer, length, inner] = call.lanes;
-  const bool is_long = length > kLongestNetwork;
-  if (inner > 1 && (is_long || (length > kLongestStridedNetwork && outer * length * inner >= kFewestToTranspose))) {
-    return sort_transposed(context, call);
-  }
-  visit_ordered(call.in.dtype,
-                [&]<class T>() { is_long ? sort_long<T>(context, call) : sort_short<T>(context, call); });
+  if (suits_network(call.lanes)) return sort_in_network(context, call, call.lanes.length);
+  if (call.lanes.inner > 1) return sort_transposed(context, call);
+  visit_ordered(call.in.dtype, [&]<class T>() { sort_long<T>(context, call); });
 }
 
 }  // namespace reel::cuda

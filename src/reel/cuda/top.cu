@@ -4,7 +4,7 @@
 #include <reel/cuda/network_sort.h>
 #include <reel/cuda/pack.h>
 #include <reel/cuda/picks.h>
-#include <reel/cuda/sort_entry.h>
+#include <reel/cuda/sort.h>
 
 namespace reel::cuda {
 namespace {
@@ -192,6 +192,7 @@ void select_levels(Context& context, const SortCall& call, const int64_t* origin
 }
 
 void sort_and_cut(Context& context, const SortCall& call, int64_t keep) {
+  if (suits_network(call.lanes)) return sort_in_network(context, call, keep);
   const auto [outer, length, inner] = call.lanes;
   const Results sorted(context, call, length);
   sort(context, sorted.in_place_of(call));

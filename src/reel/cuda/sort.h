@@ -1,4 +1,4 @@
-// What the kernels that order values by comparison hold in place of the values.
+// What sort and top-k share.
 #pragma once
 #include <reel/core/sort_key.h>
 #include <reel/cuda/launch.h>
@@ -35,5 +35,11 @@ struct Entry<uint64_t> {
  private:
   REEL_DEVICE __uint128_t bits() const { return __uint128_t{high} << 64 | (uint64_t{middle} << 32 | low); }
 };
+
+/// Whether one launch of a sorting network is the fastest way to sort these lanes.
+bool suits_network(const Lanes& lanes);
+
+/// That launch. It writes the first `keep` places of each lane, as [outer, keep, inner].
+void sort_in_network(Context& context, const SortCall& call, int64_t keep);
 
 }  // namespace reel::cuda
