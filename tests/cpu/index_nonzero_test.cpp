@@ -1,4 +1,5 @@
 #include <cpu/index_support.h>
+#include <reel/core/backend.h>
 
 #include <complex>
 
@@ -57,6 +58,34 @@ TEST_CASE("nonzero finds coordinates of any rank at any density", "[cpu]") {
 
 TEST_CASE("nonzero shares a lopsided input among threads", "[cpu]") {
   check_nonzero(cat({mask({20, 1001}, 0.01), mask({70, 1001}, 0.9), mask({400, 1001}, 0), mask({1, 1001}, 0.5)}, 0));
+}
+
+// One more element than the output needs shows a write past its end.
+void check_compact(const Tensor& marked, DType dtype) {
+  const int64_t count = marked.numel();
+  const Tensor x = random_bits({count}, dtype);
+  const Tensor before = random_bits({count + 1}, dtype);
+  const Tensor kept = index_select(x, nonzero(marked).reshape({-1}));
+  if (kept.numel() == 0) return;
+  const Tensor expected = cat({kept, before.slice(0, kept.numel(), None)}, 0);
+  CAPTURE(count, dtype, kept.numel());
+  on_threads({1, 3}, [&] {
+    const Tensor marks = empty({CountNonzeroCall::marks_bytes(count)}, uint8);
+    const int64_t found = cpu_backend().run(CountNonzeroCall{{marked.data_ptr(), bool_}, count, marks.data_ptr()});
+    const Tensor out = before.clone();
+    cpu_backend().run(CompactCall{out.data_ptr(), {x.data_ptr(), dtype}, marks.data_ptr(), count, found});
+    CHECK(same_bits(out, expected));
+  });
+}
+
+TEST_CASE("compaction copies elements of every size at any density", "[cpu]") {
+  for (const DType dtype : {uint8, float16, float32, float64, complex128}) {
+    for (const int64_t count : {1, 63, 64, 65, 130, 4095, 4096, 4097, 9001}) {
+      for (const double density : {0.002, 0.05, 0.3, 0.97, 1.0}) check_compact(mask({count}, density), dtype);
+    }
+    check_compact(cat({mask({20000}, 0.01), mask({70000}, 0.9), mask({9000}, 1), mask({30000}, 0), mask({99}, 0.5)}, 0),
+                  dtype);
+  }
 }
 
 TEST_CASE("nonzero reaches past 2^31 elements", "[cpu][.large]") {

@@ -45,15 +45,18 @@ void check_gradient(const Shape& shape, DType dtype, int axis, const Shape& inde
   });
 }
 
-// No op yet writes to a strided table, so this calls the back end.
-void add_in_place(const Tensor& table, const Tensor& index, const Tensor& values, int axis) {
+// Calls the back end, so that no op chooses the route.
+void scatter_in_place(const Tensor& table, const Tensor& index, const Tensor& values, int axis,
+                      Combine combine = Combine::add, bool distinct = false) {
   ScatterAddCall call{};
+  call.combine = combine;
+  call.distinct = distinct;
   call.in_place = true;
   Picks& picks = call.picks;
   picks.table = table.data_ptr();
   picks.values = values.data_ptr();
   picks.dtype = table.dtype();
-  picks.indices = {index.data_ptr(), index.dtype(), {"add_in_place", table.size(axis), axis, true}};
+  picks.indices = {index.data_ptr(), index.dtype(), {"scatter_in_place", table.size(axis), axis, true}};
   picks.per_element = index.dim() > 1;
   picks.count = values.size(axis);
   picks.stride = table.strides()[axis];
@@ -74,7 +77,7 @@ void check_in_place(const Tensor& base, const View& view, int axis, int64_t coun
   CAPTURE(to_string(shape), base.dtype(), axis, count, per_element);
   on_threads({1, 3}, [&] {
     const Tensor actual = base.clone();
-    add_in_place(view(actual), index, values, axis);
+    scatter_in_place(view(actual), index, values, axis);
     CHECK(same_bits(actual, expected));
   });
 }
@@ -142,7 +145,7 @@ TEST_CASE("scatter in place writes nothing if an index is invalid", "[cpu]") {
   const Tensor table = ones({10, 4});
   const Tensor index = zeros({3000}, int64);
   index[2999].fill_(10);
-  CHECK_ERROR(IndexError, "position 2999", add_in_place(table, index, ones({3000, 4}), 0));
+  CHECK_ERROR(IndexError, "position 2999", scatter_in_place(table, index, ones({3000, 4}), 0));
   CHECK_THAT(table, IsEqual(ones({10, 4})));
 }
 
@@ -151,9 +154,68 @@ TEST_CASE("scatter of a few 16-bit rows needs no copy of the table", "[cpu]") {
   const Tensor index = full({600}, 99999);
   const Tensor values = ones({600, 8}, bfloat16);
   reset_peak_memory();
-  add_in_place(table, index, values, 0);
+  scatter_in_place(table, index, values, 0);
   CHECK(memory_stats().peak_bytes - memory_stats().live_bytes < 100000);
   CHECK_THAT(table[99999], IsEqual(full({8}, 600, bfloat16)));
+}
+
+// Combines one row at a time with elementwise ops, in the dtype that the kernel must use.
+Tensor naive_combine(const Tensor& table, const Tensor& index, const Tensor& values, Combine combine) {
+  const DType wide = combine == Combine::assign ? table.dtype() : accumulation_dtype(table.dtype());
+  const Tensor result = table.to(wide).clone();
+  const Tensor terms = values.to(wide);
+  int64_t k = 0;
+  for (const int64_t position : to_vector<int64_t>(index)) {
+    const Tensor row = result[position];
+    const Tensor term = terms[k++];
+    row.copy_(combine == Combine::add       ? row + term
+              : combine == Combine::product ? row * term
+              : combine == Combine::max     ? maximum(row, term)
+              : combine == Combine::min     ? minimum(row, term)
+                                            : term);
+  }
+  return result.to(table.dtype());
+}
+
+void check_combine(const Shape& shape, DType dtype, const Tensor& index, Combine combine, bool distinct) {
+  const bool orders = combine == Combine::max || combine == Combine::min;
+  if (orders && is_complex(dtype)) return;
+  const auto make = [&](const Shape& size) {
+    if (!is_inexact(dtype) || combine == Combine::assign) return random_bits(size, dtype);
+    return orders ? where(rand(size) < 0.03, kNaN, randn(size)).to(dtype) : randn(size, dtype);
+  };
+  const Tensor table = make(shape);
+  const Tensor values = make(shape.with(0, index.numel()));
+  const Tensor expected = naive_combine(table, index, values, combine);
+  CAPTURE(to_string(shape), dtype, combine, distinct);
+  on_threads({1, 3}, [&] {
+    const Tensor actual = table.clone();
+    scatter_in_place(actual, index, values, 0, combine, distinct);
+    CHECK(same_bits(actual, expected));
+  });
+}
+
+constexpr std::array kCombines{Combine::add, Combine::product, Combine::max, Combine::min, Combine::assign};
+
+TEST_CASE("scatter combines rows of every dtype by every rule", "[cpu]") {
+  for (const Combine combine : kCombines) {
+    for (const DType dtype : kAllDTypes) {
+      for (const int64_t width : {1, 2, 8, 127}) {
+        check_combine({6, width}, dtype, randint(-6, 6, {19}), combine, false);
+        check_combine({200, width}, dtype, randint(0, 6, {19}), combine, false);
+        check_combine({25, width}, dtype, argsort(rand({25})).slice(0, 0, 19), combine, true);
+      }
+    }
+  }
+}
+
+TEST_CASE("scatter keeps the order of each rule however threads share the rows", "[cpu]") {
+  for (const Combine combine : kCombines) {
+    for (const DType dtype : {int32, float16}) {
+      check_combine({150, 900}, dtype, randint(0, 150, {450}), combine, false);
+      check_combine({500, 900}, dtype, argsort(rand({500})).slice(0, 0, 450), combine, true);
+    }
+  }
 }
 
 }  // namespace

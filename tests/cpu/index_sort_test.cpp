@@ -48,8 +48,6 @@ void check_rows(const Tensor& x) {
   for (const bool descending : {false, true}) check_sort(x, x.shape().rank() - 1, descending);
 }
 
-constexpr std::array kRealDTypes{bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64};
-
 TEST_CASE("sort handles every short length", "[cpu]") {
   for (int64_t length = 1; length <= 270; ++length)
     check_sort(randn({length < 20 ? 70 : 3, length}), 1, length % 2 == 0);

@@ -1,4 +1,4 @@
-// What the tests of the CPU's gather, scatter, nonzero and sort kernels share.
+// What the tests of the CPU's indexing and sorting kernels share.
 #pragma once
 #include <support/test.h>
 
@@ -6,6 +6,8 @@
 #include <initializer_list>
 
 namespace reel::test {
+
+inline constexpr std::array kRealDTypes{bool_, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64};
 
 /// A contiguous tensor seen as [outer, length, inner] around one axis.
 struct AroundAxis {
