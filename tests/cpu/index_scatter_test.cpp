@@ -182,6 +182,11 @@ void check_combine(const Shape& shape, DType dtype, const Tensor& index, Combine
   if (orders && is_complex(dtype)) return;
   const auto make = [&](const Shape& size) {
     if (!is_inexact(dtype) || combine == Combine::assign) return random_bits(size, dtype);
+    if (is_complex(dtype) && combine == Combine::product) {
+      // Whole parts keep a product exact, whether or not the compiler fuses its steps.
+      const Tensor parts = randint(-2, 3, {size[0] * size[1] * 2}).to(real_dtype(dtype));
+      return from_data(parts.data_ptr(), parts.numel() / 2, dtype, size);
+    }
     return orders ? where(rand(size) < 0.03, kNaN, randn(size)).to(dtype) : randn(size, dtype);
   };
   const Tensor table = make(shape);

@@ -255,9 +255,20 @@ HWY_INLINE void compress(const uint8_t* in, uint64_t bits, uint8_t* out) {
       hn::StoreU(hn::TableLookupBytes(data, hn::BitCast(bytes, pairs)), bytes, out);
     }
   } else {
-    // In a register: compressing into memory is microcoded on some of AMD's processors.
     const hn::Repartition<hwy::UnsignedFromSize<kBytes>, decltype(bytes)> d;
-    const auto kept = hn::CompressBits(hn::BitCast(d, data), reinterpret_cast<const uint8_t*>(&bits));
+    auto kept = hn::BitCast(d, data);
+    if constexpr (kCompressed < kBytes >> 8) {
+      // In a register: compressing into memory is microcoded on some of AMD's processors.
+      kept = hn::CompressBits(kept, reinterpret_cast<const uint8_t*>(&bits));
+    } else {
+      const auto positions = hn::PromoteTo(hn::Rebind<uint32_t, decltype(d)>(),
+                                           hn::Load(hn::Rebind<uint16_t, decltype(d)>(), kSetBits[bits].data()));
+      if constexpr (kBytes == 4) {
+        kept = hn::TableLookupLanes(kept, hn::IndicesFromVec(d, positions));
+      } else {
+        kept = hn::TableLookupLanes(kept, hn::IndicesFromVec(d, hn::PromoteTo(d, positions)));
+      }
+    }
     hn::StoreU(hn::BitCast(bytes, kept), bytes, out);
   }
 }
@@ -279,8 +290,8 @@ void compact_as(const CompactCall& call, int64_t begin, int64_t end) {
     }
     int64_t word = 0;
     if constexpr (constexpr int64_t kStep = kCompressed<kBytes>; kStep != 0) {
-      // A shuffle costs about as much as one element. What it writes in excess must stay within this thread's output.
-      const int64_t words = (stop - at) * kStep >= kGroup ? kGroup / kWordBits : 0;
+      // Two shuffles cost about as much as one element. What they write in excess must stay in this thread's output.
+      const int64_t words = 2 * (stop - at) * kStep >= kGroup ? kGroup / kWordBits : 0;
       for (; word < words && at + kWordBits <= limit; ++word, in += kWordBits * kBytes) {
         const uint64_t bits = marks.bits[group * (kGroup / kWordBits) + word];
 #pragma GCC unroll 8

@@ -7,8 +7,8 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/scatter_rows.cpp"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+#include <hwy/foreach_target.h>  // Before any other header of Highway's.
+#include <reel/cpu/vector_math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
@@ -34,30 +34,38 @@ template <Combine kCombine, class Table, class Values = Table>
 struct Arithmetic {
   using Sum = Table;
   using Value = Values;
-  // Only the common rules are worth the code for more short widths than 1.
-  static constexpr bool kCommon = kCombine == Combine::add && std::is_floating_point_v<Sum>;
+  // Only the common rules are worth the code for unrolling, and for more short widths than 1.
+  static constexpr bool kCommon = kCombine == Combine::add && std::is_floating_point_v<Value>;
 
-  template <class T>
-  static HWY_INLINE T combine(T old, T value) {
+  // For a number or a vector.
+  template <class V>
+  static HWY_INLINE V combine(V old, V value) {
+    using math::is_nan, math::plus, math::select, math::times;
     if constexpr (kCombine == Combine::add) {
-      return math::plus(old, value);
+      return plus(old, value);
     } else if constexpr (kCombine == Combine::product) {
-      return math::times(old, value);
+      return times(old, value);
     } else {
-      const T extreme = (kCombine == Combine::max ? value > old : value < old) ? value : old;
-      return math::is_nan(value) ? value : extreme;
+      return select(is_nan(value), value, select(kCombine == Combine::max ? value > old : value < old, value, old));
     }
+  }
+
+  // The compiler does not use the processor's conversions of 16-bit floats on its own.
+  static HWY_INLINE void apply_to_halves(Sum* to, const Value* from, int64_t count) {
+    for_each_vector<float>(count, [&](int64_t i, auto lanes) REEL_VECTOR_LAMBDA {
+      store(combine(load(to + i, lanes), load(from + i, lanes)), to + i, lanes);
+    });
   }
 
   template <int kCount>
   static HWY_INLINE void apply(Sum* HWY_RESTRICT to, const Value* HWY_RESTRICT from) {
+    if constexpr (!kIsHalf<Value>) {
 #pragma omp simd
-    for (int i = 0; i < kCount; ++i) {
-      if constexpr (kIsHalf<Sum>) {
-        to[i].bits = Sum(combine<float>(to[i], from[i])).bits;
-      } else {
-        to[i] = combine(to[i], static_cast<Sum>(from[i]));
-      }
+      for (int i = 0; i < kCount; ++i) to[i] = combine(to[i], from[i]);
+    } else if constexpr (kCount == 1) {
+      *to = Sum(combine<float>(*to, *from));
+    } else {
+      apply_to_halves(to, from, kCount);
     }
   }
 };
@@ -85,9 +93,15 @@ void combine_exact(const RowUpdates& updates) {
     for (int at = 0; kRows > 1 && at < kRows * kWidth * int{sizeof(Value)}; at += kLineBytes) {
       prefetch(values + first * kWidth, kValuesLead + at);
     }
-#pragma GCC unroll 16
-    for (int64_t j = first; j < first + kRows; ++j) {
+    const auto apply = [&](int64_t j) REEL_VECTOR_LAMBDA {
       Rule::template apply<kWidth>(reinterpret_cast<typename Rule::Sum*>(base + offsets[j]), values + j * kWidth);
+    };
+    if constexpr (Rule::kCommon) {
+#pragma GCC unroll 16
+      for (int64_t j = first; j < first + kRows; ++j) apply(j);
+    } else {
+#pragma GCC unroll 2
+      for (int64_t j = first; j < first + kRows; ++j) apply(j);
     }
   });
 }
@@ -127,7 +141,11 @@ void combine_rows(const RowUpdates& updates) {
     prefetch(later_to + i, 0);
     prefetch(later_to + width - 1, 0);
     prefetch(later_from + width - 1, 0);
-    combine_tail<Rule, kLine / 2>(to + i, from + i, width);
+    if constexpr (kIsHalf<Value>) {
+      Rule::apply_to_halves(to + i, from + i, width - i);
+    } else {
+      combine_tail<Rule, kLine / 2>(to + i, from + i, width);
+    }
   }
 }
 
@@ -174,11 +192,9 @@ template <class T>
 void convert_rows_of(T* table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen) {
   for (int64_t j = 0; j < count; ++j, packed += width) {
     T* const row = table + offsets[j] / int64_t{sizeof(T)};
-    if (widen) {
-      for (int64_t i = 0; i < width; ++i) packed[i] = row[i];
-    } else {
-      for (int64_t i = 0; i < width; ++i) row[i].bits = T(packed[i]).bits;
-    }
+    for_each_vector<float>(width, [&](int64_t i, auto lanes) REEL_VECTOR_LAMBDA {
+      widen ? store(load(row + i, lanes), packed + i, lanes) : store(load(packed + i, lanes), row + i, lanes);
+    });
   }
 }
 

@@ -19,8 +19,11 @@ namespace {
 constexpr int64_t kWordBits = 64;
 constexpr int64_t kChunk = 8 * kWordBits;
 
+// With this many minima for each place, few of the first elements share a column, which keeps the threshold tight.
+constexpr int64_t kMinimaPerPlace = 4;
+
 // Bisection stops once no more minima than this reach the threshold: a few more to sort cost less than another round.
-constexpr int64_t most_reaching(int64_t keep) { return keep + keep / 8 + 4; }
+constexpr int64_t most_reaching(int64_t keep) { return keep + keep / 4 + 4; }
 
 struct Stretch {
   SortInput in;
@@ -94,27 +97,48 @@ HWY_INLINE uint64_t reaching(const Key* keys, Key threshold) {
   return ~above & (~uint64_t{0} >> (kWordBits - kCount));
 }
 
-// A threshold that `keep` or more of the minima reach. More than `most_reaching` do only by being equal to it.
 template <class Key>
-Key find_threshold(const Key* minima, int64_t count, int64_t keep) {
-  Key low = std::numeric_limits<Key>::max();
-  Key high = std::numeric_limits<Key>::min();
-  for (int64_t k = 0; k < count; ++k) {
-    low = std::min(low, minima[k]);
-    high = std::max(high, minima[k]);
-  }
-  if (keep == 1) return low;
+HWY_INLINE int64_t count_reaching(const Key* keys, int64_t count, Key threshold) {
+  int64_t reached = 0;
+  for (int64_t k = 0; k < count; k += kColumns<Key>)
+    reached += std::popcount(reaching<kColumns<Key>>(keys + k, threshold));
+  return reached;
+}
+
+// A threshold, at most `high`, that `keep` or more of the keys reach. More than `most` do only by being equal to it.
+template <class Key>
+Key bisect(const Key* keys, int64_t count, int64_t keep, int64_t most, Key low, Key high) {
   while (low < high) {
     const Key middle = std::midpoint(low, high);
-    int64_t reached = 0;
-    for (int64_t k = 0; k < count; k += kColumns<Key>) {
-      reached += std::popcount(reaching<kColumns<Key>>(minima + k, middle));
-    }
-    if (reached >= keep && reached <= most_reaching(keep)) return middle;
-    low = reached < keep ? static_cast<Key>(middle + 1) : low;
-    high = reached < keep ? high : middle;
+    const int64_t reached = count_reaching(keys, count, middle);
+    if (reached >= keep && reached <= most) return middle;
+    const auto too_few = static_cast<Key>(-int{reached < keep});  // As a mask, since no processor can predict it.
+    low = static_cast<Key>(low ^ ((low ^ (middle + 1)) & too_few));
+    high = static_cast<Key>(middle ^ ((middle ^ high) & too_few));
   }
   return high;
+}
+
+// Bisects the minima of minima first, which is cheap and most often leaves nothing to do.
+template <class Key>
+Key find_threshold(const Key* minima, int64_t count, int64_t keep, Key* folded) {
+  const hn::CappedTag<Key, kColumns<Key>> d;
+  const int64_t fewer = std::min((kMinimaPerPlace * keep / kColumns<Key> + 1) * kColumns<Key>, count);
+  for (int64_t i = 0; i < fewer; i += hn::Lanes(d)) {
+    auto least = hn::Load(d, minima + i);
+    for (int64_t k = i + fewer; k < count; k += fewer) least = hn::Min(least, hn::Load(d, minima + k));
+    hn::Store(least, d, folded + i);
+  }
+  Key low = std::numeric_limits<Key>::max();
+  Key high = std::numeric_limits<Key>::min();
+  for (int64_t k = 0; k < fewer; ++k) {
+    low = std::min(low, folded[k]);
+    high = std::max(high, folded[k]);
+  }
+  if (keep == 1) return low;
+  const int64_t most = most_reaching(keep);
+  high = bisect(folded, fewer, keep, keep + keep / 8, low, high);
+  return count_reaching(minima, count, high) <= most ? high : bisect(minima, count, keep, most, low, high);
 }
 
 template <class Key>
@@ -125,7 +149,7 @@ int64_t list_as(void (*minima_of)(const SortInput&, int64_t, int64_t, int64_t, K
   const int64_t tiles = (end - begin + tile - 1) / tile;
   auto* const minima = reinterpret_cast<Key*>(work);
   minima_of(in, begin, end - begin, rows, minima);
-  Key threshold = find_threshold(minima, tiles * kColumns<Key>, keep);
+  Key threshold = find_threshold(minima, tiles * kColumns<Key>, keep, minima + tiles * kColumns<Key>);
 
   alignas(kLineBytes) std::array<Key, kChunk> keys{};
   int64_t listed = 0;
@@ -174,19 +198,19 @@ namespace {
 
 HWY_EXPORT(list_stretch);
 
-// Bisection reads the minima about this many times, against the `keep` tiles that are read again.
-constexpr int64_t kRounds = 4;
-// With this many minima for each place, few of the first elements share a column, which keeps the threshold tight.
-constexpr int64_t kMinimaPerPlace = 4;
+// A line of minima costs about as much as reading this many lines again. That is done for about `keep` tiles.
+constexpr int64_t kMinimaCost = 2;
+// Tiles with fewer rows cost more to set up than to read.
+constexpr int64_t kFewestRows = 4;
 
 }  // namespace
 
 Shortlist::Shortlist(DType dtype, int64_t length, int64_t keep) : keep_(keep) {
   const int64_t lines = (length * size_of(dtype) + kLineBytes - 1) / kLineBytes;
   const auto balanced =
-      static_cast<int64_t>(std::sqrt(static_cast<double>(kRounds * lines) / static_cast<double>(keep)));
-  rows_ = std::max<int64_t>(std::min(std::max(balanced, kRounds), length / (kMinimaPerPlace * keep)), 1);
-  work_bytes_ = (lines + rows_ - 1) / rows_ * kLineBytes;
+      static_cast<int64_t>(std::sqrt(static_cast<double>(kMinimaCost * lines) / static_cast<double>(keep)));
+  rows_ = std::max<int64_t>(std::min(std::max(balanced, kFewestRows), length / (kMinimaPerPlace * keep)), 1);
+  work_bytes_ = 2 * ((lines + rows_ - 1) / rows_) * kLineBytes;
   most_listed_ = std::min(length, most_reaching(keep) * rows_ + keep + kWordBits);
 }
 

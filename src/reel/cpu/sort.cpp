@@ -17,8 +17,8 @@ constexpr int64_t kTileElements = 16384;
 constexpr int64_t kTileLanes = 16;
 // With fewer lanes each, threads would fight over the lines of the output. They share each tile instead.
 constexpr int64_t kLanesApart = 64;
-// Shorter lanes are sorted whole, many at a time, for less than a shortlist costs to set up.
-constexpr int64_t kShortlistedLength = 129;
+// Setting up a shortlist costs about as much as sorting this many elements.
+constexpr int64_t kShortlistSetup = 128;
 // A shortlist reads this many elements in the time that a sort takes for one.
 constexpr int64_t kShortlistSpeedup = 16;
 
@@ -120,7 +120,7 @@ void sort_shortlists(const Rows& rows, int64_t lanes, int threads) {
   }
 }
 
-bool shortlist_pays(int64_t length, int64_t keep) { return length >= kShortlistedLength && keep <= length / 2; }
+bool shortlist_pays(int64_t length, int64_t keep) { return length > kShortlistSetup + 2 * keep; }
 
 // Takes the lanes one after another, each on all the threads.
 void sort_in_turn(const Rows& rows, int64_t lanes, int threads) {
