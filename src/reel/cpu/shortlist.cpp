@@ -19,6 +19,9 @@ namespace {
 constexpr int64_t kWordBits = 64;
 constexpr int64_t kChunk = 8 * kWordBits;
 
+// The first pass prefetches this far ahead, which carries on into the next lane.
+constexpr int64_t kLeadBytes = 4096;
+
 // With this many minima for each place, few of the first elements share a column, which keeps the threshold tight.
 constexpr int64_t kMinimaPerPlace = 4;
 
@@ -49,36 +52,86 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class Key>
 constexpr int64_t kColumns = kLineBytes / sizeof(Key);
 
+template <class T>
+HWY_INLINE SortKey<T> bits_at(const T* value) {
+  SortKey<T> bits;  // Loading a 16-bit float as a struct would keep a loop scalar.
+  std::memcpy(&bits, value, sizeof(T));
+  return bits;
+}
+
+template <class T, class Key = std::make_signed_t<SortKey<T>>>
+HWY_INLINE Key key_of(SortKey<T> bits, bool descending) {
+  constexpr Key kLargest = std::numeric_limits<Key>::max();
+  return static_cast<Key>(static_cast<Key>(sort_key(std::bit_cast<T>(bits))) ^ (descending ? kLargest : ~kLargest));
+}
+
+// The least key of each column of one or more whole lines.
+//
+// A float's key costs several times as much as a minimum. But seen on the circle of bit patterns, the float that comes
+// first is the nearest one either upwards from one pattern or downwards from another, and only those two need a key.
+// To ascend, these are 0 and -infinity. To descend, they are the first NaN with a sign and the last without.
+template <class T, class Key>
+HWY_INLINE void reduce_lines(const T* values, int64_t rows, bool descending, Key* HWY_RESTRICT minima) {
+  using Bits = SortKey<T>;
+  const hn::CappedTag<Key, kColumns<Key>> d;
+  constexpr int kLanes = hn::MaxLanes(d);
+  constexpr int kVectors = kColumns<Key> / kLanes;
+  constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+  Bits up = std::is_signed_v<T> ? kSign : 0;
+  auto down = static_cast<Bits>(up - 1);
+  if constexpr (!std::is_integral_v<T>) {
+    const auto lowest = std::bit_cast<Bits>(T(-std::numeric_limits<float>::infinity()));
+    up = descending ? lowest + 1 : 0;
+    down = descending ? kSign - 1 : lowest;
+  }
+  // Distances are offset by the sign bit, to compare as signed numbers.
+  const auto up_from = hn::Set(d, static_cast<Key>(up ^ kSign));
+  const auto down_from = hn::Set(d, static_cast<Key>(down ^ kSign));
+  hn::Vec<decltype(d)> above[kVectors], below[kVectors];
+  for (int v = 0; v < kVectors; ++v) above[v] = below[v] = hn::Set(d, std::numeric_limits<Key>::max());
+  for (int64_t row = 0; row < rows; ++row, values += kColumns<Key>) {
+    prefetch(values, kLeadBytes);
+    for (int v = 0; v < kVectors; ++v) {
+      const auto bits = hn::LoadU(d, reinterpret_cast<const Key*>(values) + v * kLanes);
+      above[v] = hn::Min(above[v], hn::Sub(bits, up_from));
+      below[v] = hn::Min(below[v], hn::Sub(down_from, bits));
+    }
+  }
+  alignas(kLineBytes) Key upper[kColumns<Key>], lower[kColumns<Key>];
+  for (int v = 0; v < kVectors; ++v) {
+    hn::Store(hn::Add(above[v], up_from), d, upper + v * kLanes);
+    hn::Store(hn::Sub(down_from, below[v]), d, lower + v * kLanes);
+  }
+#pragma omp simd
+  for (int i = 0; i < kColumns<Key>; ++i) {
+    const Key first = key_of<T>(upper[i], descending);
+    const Key second = key_of<T>(lower[i], descending);
+    minima[i] = first < second ? first : second;
+  }
+}
+
 // Writes a line of minima for each tile of `count` elements. A column with no element gets the largest key.
 template <class T, class Key = std::make_signed_t<SortKey<T>>>
 void find_minima(const SortInput& in, int64_t first, int64_t count, int64_t rows, Key* HWY_RESTRICT minima) {
   constexpr Key kLargest = std::numeric_limits<Key>::max();
   const T* values = static_cast<const T*>(in.data) + first;
-  const auto flip = static_cast<Key>(in.descending ? kLargest : ~kLargest);
-  const auto key_at = [flip](const T* value) HWY_ATTR {
-    SortKey<T> bits;  // Loading a 16-bit float as a struct would keep the loop scalar.
-    std::memcpy(&bits, value, sizeof(T));
-    return static_cast<Key>(static_cast<Key>(sort_key(std::bit_cast<T>(bits))) ^ flip);
-  };
+  const bool descending = in.descending;
   if (rows == 1) {
-    for (int64_t k = 0; k < count; ++k) minima[k] = key_at(values + k);
+    for (int64_t k = 0; k < count; ++k) minima[k] = key_of<T>(bits_at(values + k), descending);
     for (int64_t k = count; k % kColumns<Key> != 0; ++k) minima[k] = kLargest;
     return;
   }
   for (; count > 0; minima += kColumns<Key>) {
-    alignas(kLineBytes) Key least[kColumns<Key>];
-    std::fill_n(least, kColumns<Key>, kLargest);
-    int64_t row = 0;
-    for (; row < rows && count >= kColumns<Key>; ++row, count -= kColumns<Key>, values += kColumns<Key>) {
-#pragma omp simd
-      for (int i = 0; i < kColumns<Key>; ++i) {
-        const Key key = key_at(values + i);
-        least[i] = key < least[i] ? key : least[i];
-      }
+    const int64_t lines = std::min(rows, count / kColumns<Key>);
+    if (lines == 0) {
+      std::fill_n(minima, kColumns<Key>, kLargest);
+    } else {
+      reduce_lines(values, lines, descending, minima);
     }
-    std::memcpy(minima, least, kLineBytes);
-    if (row == rows) continue;
-    for (int64_t i = 0; i < count; ++i) minima[i] = std::min(minima[i], key_at(values + i));
+    values += lines * kColumns<Key>;
+    count -= lines * kColumns<Key>;
+    if (lines == rows) continue;
+    for (int64_t i = 0; i < count; ++i) minima[i] = std::min(minima[i], key_of<T>(bits_at(values + i), descending));
     return;
   }
 }
