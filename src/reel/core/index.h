@@ -94,7 +94,42 @@ class Indexed : public Tensor {
   const Tensor& operator*=(const Operand& other) const& { return Tensor::mul_(other); }
   const Tensor& operator/=(const Operand& other) const& { return Tensor::div_(other); }
 
+  // A write to a part of a temporary copy, as in `x[ids][0] = row`, could not reach `x`. What follows makes it throw.
+  void index_put_(IndexList items, const Operand& value, bool accumulate = false) &&;
+  const Tensor& index_put_(IndexList items, const Operand& value, bool accumulate = false) const& {
+    return Tensor::index_put_(items, value, accumulate);
+  }
+
+  // clang-format off
+#define REEL_PART(prefix, name, parameters, arguments)                          \
+  prefix Indexed name parameters && { return part(Tensor::name arguments); }    \
+  prefix auto name parameters const& { return Tensor::name arguments; }
+
+  REEL_PART(template <Integer T>, operator[], (T position), (position))
+  REEL_PART(, operator[], (const Index& item), (item))
+#ifdef __cpp_multidimensional_subscript
+  REEL_PART(template <class... Items> requires(sizeof...(Items) > 1), operator[], (const Items&... items), (items...))
+#endif
+  REEL_PART(, index, (IndexList items), (items))
+  REEL_PART(, select, (Axis axis, int64_t position), (axis, position))
+  REEL_PART(, slice, (Axis axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step = 1),
+            (axis, start, stop, step))
+  REEL_PART(, narrow, (Axis axis, int64_t start, int64_t length), (axis, start, length))
+  REEL_PART(, reshape, (const Shape& shape), (shape))
+  REEL_PART(, flatten, (Axis first = 0, Axis last = -1), (first, last))
+  REEL_PART(, squeeze, (), ())
+  REEL_PART(, squeeze, (Axis axis), (axis))
+  REEL_PART(, unsqueeze, (Axis axis), (axis))
+  REEL_PART(, transpose, (Axis first, Axis second), (first, second))
+  REEL_PART(, permute, (const Shape& axes), (axes))
+  REEL_PART(, contiguous, (), ())
+  REEL_PART(, detach, (), ())
+#undef REEL_PART
+  // clang-format on
+
  private:
+  Indexed part(Tensor values) const;
+  Indexed part(Indexed values) const;
   void write_back(const Tensor& values) const;
 
   Ref<const Object> origin_;

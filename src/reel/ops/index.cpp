@@ -10,12 +10,23 @@
 namespace reel {
 namespace {
 
+[[noreturn]] void refuse_lost_write() {
+  fail<Error>("index",
+              "the target is part of a temporary copy, so the write would be lost; put the whole index in one "
+              "call of index or index_put_, or name the copy first");
+}
+
 // What an Indexed was read from.
 class Origin final : public Object {
  public:
+  // For one that no write can be carried back from.
+  Origin() = default;
   Origin(Tensor x, IndexList items) : x_(std::move(x)), items_(items.begin(), items.end()) {}
 
-  void put(const Operand& value) const { x_.index_put_(IndexList(items_), value); }
+  void put(const Operand& value) const {
+    if (!x_.defined()) refuse_lost_write();
+    x_.index_put_(IndexList(items_), value);
+  }
 
  private:
   Tensor x_;
@@ -97,7 +108,22 @@ const Tensor& Tensor::index_put_(IndexList items, const Operand& value, bool acc
 
 void Indexed::operator=(const Operand& value) && {  // NOLINT(misc-unconventional-assign-operator)
   if (origin_) return static_cast<const Origin&>(*origin_).put(value);
-  index_put_({}, value);
+  Tensor::index_put_({}, value);
+}
+
+void Indexed::index_put_(IndexList items, const Operand& value, bool accumulate) && {
+  if (origin_) refuse_lost_write();
+  Tensor::index_put_(items, value, accumulate);
+}
+
+Indexed Indexed::part(Tensor values) const {
+  const bool is_view = !origin_ && (values.shares_memory(*this) || numel() == 0);
+  return {std::move(values), is_view ? Ref<Origin>() : make_ref<Origin>()};
+}
+
+Indexed Indexed::part(Indexed values) const {
+  if (origin_) values.origin_ = make_ref<Origin>();
+  return values;
 }
 
 void Indexed::write_back(const Tensor& values) const {
