@@ -33,10 +33,12 @@ class Origin final : public Object {
   std::vector<Index, pool::Allocator<Index>> items_;
 };
 
-Tensor read(const IndexPlan& plan) {
+Tensor read(const Tensor& x, const IndexPlan& plan) {
   const Tensor& view = plan.view();
   const Tensor mask = plan.only_mask();
-  if (!mask.defined() || plan.picking().span < view.dim()) return gather(view, plan.positions(), plan.picking());
+  if (!mask.defined() || plan.picking().span < view.dim()) {
+    return gather_through(x, view, plan.positions(), plan.picking());
+  }
   // A mask over every axis picks single elements, which need no positions unless for the gradient.
   Op op(plan.picking().op, view, mask);
   const Marks marks(op, mask);
@@ -81,7 +83,7 @@ Tensor fit_value(const Tensor& value, Device device) {
 Indexed Tensor::index(IndexList items) const {
   const IndexPlan plan("index", *this, items);
   if (!plan.has_arrays()) return {plan.view(), {}};
-  return {read(plan), make_ref<Origin>(*this, items)};
+  return {read(*this, plan), make_ref<Origin>(*this, items)};
 }
 
 Indexed Tensor::operator[](const Index& item) const { return index(IndexList(std::span(&item, 1))); }

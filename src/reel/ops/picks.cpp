@@ -50,6 +50,22 @@ Tensor element_offsets(const Tensor& table, const Tensor& index, Picking picking
   return offsets;
 }
 
+// The picks from `view` as row-major positions in `whole`, in `picked_shape`. The handle is empty unless that is much
+// cheaper than a dense gradient of the view.
+Tensor few_positions_in(const Tensor& whole, const Tensor& view, const Tensor& index, Picking picking) {
+  // What working out the positions costs, in elements of a dense pass: for each, and to start with.
+  constexpr int64_t kCostPerPosition = 16;
+  constexpr int64_t kFixedCost = 16384;
+  if (view.numel() <= kFixedCost || !whole.is_contiguous() || picking.pairing != Pairing::rows) return {};
+  const int64_t per_index = view.numel() / indexed_size(view.shape(), picking);
+  if (index.numel() >= (view.numel() - kFixedCost) / kCostPerPosition / per_index) return {};
+  check_indices(Op(picking.op, index), index, bounds_of(view.shape(), picking));
+  const int64_t first = view.impl().layout.extent().first - whole.impl().layout.offset;
+  return reshape(element_offsets(view, index, picking) + first, picked_shape(view.shape(), index, picking));
+}
+
+Picking every_axis(const char* op, const Tensor& whole) { return {.op = op, .axis = 0, .span = whole.shape().rank()}; }
+
 // Calls `use(call)` with a GatherCall or a ScatterAddCall whose picks are set.
 template <class Call, class Use>
 void with_picks(const Op& op, const Tensor& table, const Tensor& index, void* values, Picking picking, const Use& use) {
@@ -227,6 +243,14 @@ Tensor gather(const Tensor& table, const Tensor& index, Picking picking) {
   return gather(op, table, index, picking, picked_shape(table.shape(), index, picking));
 }
 
+Tensor gather_through(const Tensor& whole, const Tensor& view, const Tensor& index, Picking picking) {
+  if (!view.is_same(whole) && Op(picking.op, view).is_tracked()) {
+    const Tensor positions = few_positions_in(whole, view, index, picking);
+    if (positions.defined()) return gather(whole, positions, every_axis(picking.op, whole));
+  }
+  return gather(view, index, picking);
+}
+
 void scatter_elements(const Op& op, const Tensor& table, const Tensor& index, const Tensor& values, Picking picking,
                       Combine combine, Target target) {
   launch_scatter(op, table, index, values, picking, combine, target, false);
@@ -252,8 +276,13 @@ void scatter_in_place(const Tensor& table, const Tensor& index, const Operand& v
                       Combine combine) {
   check_writable(picking.op, table);
   Op op(picking.op, table, values, index);
-  if (op.is_tracked() && table.impl().base)
+  // A recorded write is one node on the base.
+  if (op.is_tracked() && table.impl().base) {
+    const Tensor base = base_of(table);
+    const Tensor positions = few_positions_in(base, table, index, picking);
+    if (positions.defined()) return scatter_in_place(base, positions, values, every_axis(picking.op, base), combine);
     return assign(picking.op, table, scatter(table, index, values, picking, combine));
+  }
   const Tensor terms = spread(op, table, index, values, picking);
   op.record(gather_gradient, index, picking, combine);
   scatter_elements(op, table, may_overlap(index, table) ? copy_of(op, index, index.dtype()) : index, terms, picking,

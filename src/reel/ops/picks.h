@@ -38,6 +38,10 @@ Tensor gather(Op& op, const Tensor& table, const Tensor& index, Picking picking,
 /// The same as an op of its own, in `picked_shape`.
 Tensor gather(const Tensor& table, const Tensor& index, Picking picking);
 
+/// The same as `gather(view, ...)` for a view into `whole`. A few picks from a contiguous `whole` pass their gradient
+/// straight to it, at a cost that does not depend on the size of the view.
+Tensor gather_through(const Tensor& whole, const Tensor& view, const Tensor& index, Picking picking);
+
 /// `table` with `values` added or assigned at the picks; `combine` is one of those two. The values are broadcast to
 /// `picked_shape` and cast. Of repeated targets the last assigned wins, and only it gets a gradient.
 Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine);
