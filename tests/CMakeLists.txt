@@ -1,12 +1,29 @@
 # One executable holds every test. CTest runs it once for each way that the kernels can run.
 find_package(Catch2 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp support/*.cpp ops/table/*.cpp)
+if(NOT REEL_EXAMPLES)
+  list(FILTER sources EXCLUDE REGEX "/examples/[^/]*$")
+endif()
+
+# The cases are compiled in, so that the executable needs no file beside it.
+file(READ indexing/cases.jsonl cases)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS indexing/cases.jsonl)
+file(CONFIGURE OUTPUT indexing_cases.inc CONTENT "R\"(@cases@)\"\n" @ONLY)
+if(cxx_std_23 IN_LIST CMAKE_CXX_COMPILE_FEATURES)
+  set_source_files_properties(indexing/subscript_test.cpp PROPERTIES COMPILE_OPTIONS -std=c++2b)
+endif()
+
 add_executable(reel_tests ${sources})
 reel_compile_options(reel_tests)
 target_include_directories(reel_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt Threads::Threads)
+set_source_files_properties(indexing/cases_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+if(REEL_EXAMPLES)
+  target_link_libraries(reel_tests PRIVATE fashion_mnist_reader word_vectors_reader)
+endif()
 # The time goes into libreel, and the optimizer is slow on Catch2's macros.
 target_compile_options(reel_tests PRIVATE -O0)
 # bin/ and lib/ can be copied to a machine with a GPU.

@@ -23,14 +23,6 @@ void run_on_small_stack(std::function<void()> action) {
   pthread_attr_destroy(&attributes);
 }
 
-// The most bytes that `action` holds at once on the test device, beyond what was there before.
-int64_t peak_of(const std::function<void()>& action) {
-  reset_peak_memory(test_device());
-  const int64_t before = memory_stats(test_device()).live_bytes;
-  action();
-  return memory_stats(test_device()).peak_bytes - before;
-}
-
 Tensor train(uint64_t seed) {
   manual_seed(seed);
   const Tensor table = randn({20, 8}, test_device()).requires_grad_();

@@ -28,6 +28,7 @@ TEST_CASE("Spellings that would mislead do not compile", "[core]") {
   STATIC_REQUIRE(COMPILES(argsort(x, 1, true)));
   STATIC_REQUIRE(COMPILES(sum(x, {0, 1})));
   STATIC_REQUIRE(COMPILES(x[size_t{1}]));
+  STATIC_REQUIRE(COMPILES(x[true]));
   STATIC_REQUIRE(!COMPILES(argsort(x, true)));
   STATIC_REQUIRE(!COMPILES(sort(x, false)));
   STATIC_REQUIRE(!COMPILES(argsort(x, {})));
@@ -37,6 +38,9 @@ TEST_CASE("Spellings that would mislead do not compile", "[core]") {
   STATIC_REQUIRE(!COMPILES(x.max({})));
   STATIC_REQUIRE(!COMPILES(softmax(x, 1.5)));
   STATIC_REQUIRE(!COMPILES(x[1.5]));
+  STATIC_REQUIRE(!COMPILES(x.index({{0, 2}})));
+  STATIC_REQUIRE(!COMPILES(x[{0, 2}]));
+  STATIC_REQUIRE(!COMPILES(x[x].add_(1).mul_(2)));
   STATIC_REQUIRE(!COMPILES(static_cast<bool>(x == x)));
   STATIC_REQUIRE(!COMPILES(x = 1.0));
 }

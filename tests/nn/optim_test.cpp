@@ -47,6 +47,14 @@ TEST_CASE("Adam follows PyTorch's trajectories", "[nn]") {
                                 {0.75164414827561, -1.7520516439562508, 0.2531049918045596});
 }
 
+TEST_CASE("Adagrad follows PyTorch's trajectories", "[nn]") {
+  check_trajectory<optim::Adagrad>(AdagradOptions{.lr = 0.1},
+                                   {0.6864495844161502, -1.6933636698340986, 0.20382306923555968});
+  check_trajectory<optim::Adagrad>(
+      AdagradOptions{.lr = 0.2, .lr_decay = 0.1, .weight_decay = 0.2, .initial_accumulator_value = 0.5, .eps = 1e-2},
+      {0.47921450262823356, -1.4941835645879749, 0.03468090762612585});
+}
+
 TEST_CASE("16-bit parameters have float32 state", "[nn]") {
   for (const DType dtype : {float16, bfloat16}) {
     CAPTURE(dtype);
@@ -134,6 +142,8 @@ TEST_CASE("Optimizers refuse bad options and tensors that are not leaves", "[nn]
   CHECK_ERROR(ValueError, "SGD*momentum", optim::SGD({p}, {.nesterov = true}));
   CHECK_ERROR(ValueError, "Adam*beta2", optim::Adam({p}, {.beta2 = 1}));
   CHECK_ERROR(ValueError, "Adam*eps", optim::Adam({p}, {.eps = kNaN}));
+  CHECK_ERROR(ValueError, "Adagrad*lr_decay", optim::Adagrad({p}, {.lr_decay = -1}));
+  CHECK_ERROR(ValueError, "LazyAdam*beta1", optim::LazyAdam({p}, {.beta1 = 1}));
   CHECK_ERROR(ValueError, "Adam*leaf", optim::Adam({p * 2}));
   CHECK_ERROR(ValueError, "SGD*no parameters", optim::SGD(std::vector<Tensor>{}));
 

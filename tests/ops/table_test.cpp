@@ -23,7 +23,7 @@ namespace {
 void for_each_row(const std::function<void(const Row&)>& check) {
   static const std::vector<Row> table = [] {
     std::vector<Row> rows;
-    for (const auto& family : {elementwise_rows(), reduction_rows(), movement_rows(), product_rows()}) {
+    for (const auto& family : {elementwise_rows(), reduction_rows(), movement_rows(), index_rows(), product_rows()}) {
       rows.insert(rows.end(), family.begin(), family.end());
     }
     return rows;
@@ -357,7 +357,7 @@ TEST_CASE("Every op names itself when it refuses its operands", "[ops][table]") 
         CHECK_ERROR(ValueError, row.name + shape, call.call(with(1, misfit)));
       }
     }
-    if (test_device().is_cuda()) {
+    if (test_device().is_cuda() && !row.takes_cpu_operands) {
       CHECK_ERROR(ValueError, row.name + "*cpu", call.call(with(1, inputs[1].to(Device::cpu()))));
     }
   });

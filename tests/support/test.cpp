@@ -58,6 +58,13 @@ int64_t live_bytes() {
   return memory_stats().live_bytes + (test_device().is_cpu() ? 0 : memory_stats(test_device()).live_bytes);
 }
 
+int64_t peak_of(const std::function<void()>& action) {
+  reset_peak_memory(test_device());
+  const int64_t before = memory_stats(test_device()).live_bytes;
+  action();
+  return memory_stats(test_device()).peak_bytes - before;
+}
+
 IsClose IsEqual(const Tensor& expected) { return IsClose(expected, {.relative = 0, .absolute = 0, .equal_nan = true}); }
 
 CheckResult check_error(bool (*is_expected)(const Error*), std::string_view pattern,

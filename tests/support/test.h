@@ -47,6 +47,9 @@ Tensor counting(const Shape& shape, DType dtype = float64);
 /// The bytes in use on the CPU and on the test device together.
 int64_t live_bytes();
 
+/// The most bytes that `action` holds at once on the test device, beyond what was there before.
+int64_t peak_of(const std::function<void()>& action);
+
 /// Matches a tensor with this shape, dtype and values. NaN equals NaN.
 IsClose IsEqual(const Tensor& expected);
 

@@ -86,11 +86,14 @@ struct Row {
   /// Elementwise ops also get every special value, and those of two operands every pair of dtypes, and scalars.
   bool is_elementwise = false;
   Tensor (*binary)(const Operand&, const Operand&) = nullptr;
+
+  bool takes_cpu_operands = false;  ///< Beside a first operand on a GPU.
 };
 
 std::vector<Row> elementwise_rows();
 std::vector<Row> reduction_rows();
 std::vector<Row> movement_rows();
+std::vector<Row> index_rows();
 std::vector<Row> product_rows();
 
 }  // namespace reel::test
