@@ -23,7 +23,8 @@ namespace {
 void for_each_row(const std::function<void(const Row&)>& check) {
   static const std::vector<Row> table = [] {
     std::vector<Row> rows;
-    for (const auto& family : {elementwise_rows(), reduction_rows(), movement_rows(), index_rows(), product_rows()}) {
+    for (const auto& family : {elementwise_rows(), reduction_rows(), movement_rows(), index_rows(), product_rows(),
+                               scatter_rows(), arrangement_rows()}) {
       rows.insert(rows.end(), family.begin(), family.end());
     }
     return rows;

@@ -95,5 +95,7 @@ std::vector<Row> reduction_rows();
 std::vector<Row> movement_rows();
 std::vector<Row> index_rows();
 std::vector<Row> product_rows();
+std::vector<Row> scatter_rows();
+std::vector<Row> arrangement_rows();
 
 }  // namespace reel::test
