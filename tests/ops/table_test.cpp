@@ -328,7 +328,7 @@ TEST_CASE("Every op leaves its arguments alone, repeats its bits and frees what 
         const Tensor output = call.call(each(inputs, [](const Tensor& x) { return x.unsqueeze(0).squeeze(0); }));
         CHECK_THAT(output, IsEqual(call.call(inputs)));
         CHECK(output.requires_grad() == is_inexact(output.dtype()));
-        if (is_inexact(dtype)) sum(output).backward();
+        if (std::ranges::any_of(inputs, &Tensor::requires_grad)) sum(output).backward();
         check_all_close(inputs, draw(call, dtype), {0, 0});
       };
       run();  // A back end may keep a buffer from its first use.
