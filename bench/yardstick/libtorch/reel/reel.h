@@ -83,6 +83,41 @@ inline Tensor embedding(const Tensor& table, const Tensor& ids) {
   return at::embedding(table, ids, -1, false, sparse);
 }
 
+using at::bincount, at::flip, at::masked_fill, at::one_hot, at::repeat_interleave, at::roll, at::searchsorted, at::tril;
+
+enum class Reduce { sum, mean, max };
+inline Tensor scatter_add(const Tensor& x, const Tensor& index, const Tensor& source, int64_t axis) {
+  return at::scatter_add(x, axis, index, source);
+}
+// For a list of rows. On the CPU an expanded index takes a faster route than index_reduce does.
+inline Tensor scatter_reduce(const Tensor& x, const Tensor& index, const Tensor& source, Reduce reduce, int64_t axis,
+                             bool include_self) {
+  const char* const name = reduce == Reduce::sum ? "sum" : reduce == Reduce::mean ? "mean" : "amax";
+  return at::scatter_reduce(x, axis, index.unsqueeze(1 - axis).expand_as(source), source, name, include_self);
+}
+inline Tensor index_fill(const Tensor& x, const Tensor& index, double value) { return x.index_fill(0, index, value); }
+struct EmbeddingBagOptions {
+  Reduce mode;
+};
+inline Tensor embedding_bag(const Tensor& table, const Tensor& ids, EmbeddingBagOptions options) {
+  const Tensor offsets = at::arange(0, ids.numel(), ids.size(1), ids.options());
+  return std::get<0>(at::embedding_bag(table, ids.flatten(), offsets, false, static_cast<int64_t>(options.mode)));
+}
+struct UniqueOptions {
+  bool return_inverse, return_counts;
+};
+struct Unique {
+  Tensor values, inverse, counts;
+};
+inline Unique unique(const Tensor& x, UniqueOptions options) {
+  auto [values, inverse, counts] = at::_unique2(x, /*sorted=*/true, options.return_inverse, options.return_counts);
+  return {values, inverse, counts};
+}
+enum class PadMode { constant, reflect };
+inline Tensor pad(const Tensor& x, Axes widths, PadMode mode) {
+  return at::pad(x, widths, mode == PadMode::reflect ? "reflect" : "constant");
+}
+
 inline Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return at::layer_norm(x, {x.size(-1)}, weight, bias);
 }
