@@ -83,7 +83,7 @@ int main(int argc, char** argv) try {
   std::optional<std::string> file;
   std::string device_name = "auto";
   uint64_t seed = 0;
-  int64_t epochs = 10;
+  int64_t epochs = 20;
   std::vector<std::string> words;
   CLI::App app("Learns word vectors from WordNet's glosses or from your text, and prints nearest neighbours.");
   app.add_option("words", words, "Words to look up");
