@@ -164,4 +164,39 @@ TEST_CASE("A number fills any dtype without changing it", "[ops][scatter]") {
   }
 }
 
+TEST_CASE("No op whose shape is known waits for the GPU, forward or backward", "[ops][scatter][cuda]") {
+  const Tensor x = Random().distinct({3, 4}).requires_grad_();
+  const Tensor ids = longs({2, 0, 2});
+  const Tensor offsets = longs({0, 1});
+  const Tensor large = Random().distinct({40, 2}).requires_grad_();
+  // Whatever waits now throws this error.
+  index_select(x, longs({77}));
+  std::vector<Tensor> results{take_along_axis(x, ids.unsqueeze(1)),
+                              put_along_axis(x, ids.unsqueeze(1), 1),
+                              gather_nd(x, ids.unsqueeze(1).expand({3, 2})),
+                              index_copy_(x * 1, ids, x),
+                              masked_fill_(x * 1, x > 0, 1),
+                              masked_fill_(x.detach() * 1, x > 0, x[0][0].detach()),
+                              segment_softmax(x, ids, 3),
+                              embedding(x, ids, 0),
+                              embedding_bag(large, ids, offsets, {Reduce::sum, x.select(1, 0), false, 0}),
+                              topk(x, 2).values,
+                              searchsorted(ids, x),
+                              one_hot(ids, 3),
+                              repeat_interleave(x, ids, 0, 4),
+                              roll(x, 1),
+                              pad(x, {1, 1}, PadMode::reflect),
+                              tril(x),
+                              nonzero_static(x, 5),
+                              multinomial(abs(x), 2),
+                              multinomial(abs(x), 2, true),
+                              scatter_reduce(ids, ids, ids, Reduce::mean)};
+  for (const Reduce reduce : kReductions) results.push_back(scatter_reduce(x, ids, x, reduce, 0, false));
+  for (const Reduce mode : {Reduce::mean, Reduce::max}) results.push_back(embedding_bag(x, ids, offsets, {mode}));
+  for (const Tensor& result : results) {
+    if (result.requires_grad()) sum(result).backward();
+  }
+  CHECK_ERROR(IndexError, "index_select*77", synchronize());
+}
+
 }  // namespace reel::test
