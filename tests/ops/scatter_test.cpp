@@ -175,6 +175,7 @@ TEST_CASE("No op whose shape is known waits for the GPU, forward or backward", "
                               put_along_axis(x, ids.unsqueeze(1), 1),
                               gather_nd(x, ids.unsqueeze(1).expand({3, 2})),
                               index_copy_(x * 1, ids, x),
+                              index_fill(x, ids, 1),
                               masked_fill_(x * 1, x > 0, 1),
                               masked_fill_(x.detach() * 1, x > 0, x[0][0].detach()),
                               segment_softmax(x, ids, 3),

@@ -48,17 +48,19 @@ class RowWrite {
   Tensor index_;
 };
 
-// A number or a 0-D tensor, as a 0-D tensor of `dtype`.
-Tensor filler(const char* name, const Operand& value, DType dtype) {
-  if (!value.is_tensor()) {
-    check_fits(name, value.scalar(), dtype);
-    return full({}, value.scalar(), dtype);
-  }
+const Operand& single(const char* name, const Operand& value) {
   const Op op(name, value);
-  if (value.tensor().dim() > 0) {
+  if (value.is_tensor() && value.tensor().dim() > 0) {
     op.fail<ValueError>("the value must be a number or 0-D, not of shape {}", to_string(value.tensor().shape()));
   }
-  return value.tensor().to(dtype);
+  return value;
+}
+
+// The value as a 0-D tensor of `dtype`, so that it promotes nothing.
+Tensor filler(const char* name, const Operand& value, DType dtype) {
+  if (single(name, value).is_tensor()) return value.tensor().to(dtype);
+  check_fits(name, value.scalar(), dtype);
+  return full({}, value.scalar(), dtype);
 }
 
 void check_mask(const Op& op, const Tensor& x, const Tensor& mask) {
@@ -87,12 +89,12 @@ const Tensor& index_copy_(const Tensor& x, const Tensor& index, const Tensor& so
 
 Tensor index_fill(const Input& x, const Tensor& index, const Operand& value, Axis axis) {
   const RowWrite write("index_fill", x.tensor(), index, axis, Combine::assign);
-  return write.to_copy(x, filler("index_fill", value, x.dtype()));
+  return write.to_copy(x, single("index_fill", value));
 }
 
 const Tensor& index_fill_(const Tensor& x, const Tensor& index, const Operand& value, Axis axis) {
   const RowWrite write("index_fill_", x, index, axis, Combine::assign);
-  return write.in_place(x, filler("index_fill_", value, x.dtype()));
+  return write.in_place(x, single("index_fill_", value));
 }
 
 Tensor masked_fill(const Input& x, const Tensor& mask, const Operand& value) {
