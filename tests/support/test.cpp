@@ -59,6 +59,7 @@ int64_t live_bytes() {
 }
 
 int64_t peak_of(const std::function<void()>& action) {
+  trim_memory(test_device());  // A block cached by an earlier test may be larger than the request that it serves.
   reset_peak_memory(test_device());
   const int64_t before = memory_stats(test_device()).live_bytes;
   action();
