@@ -1,4 +1,4 @@
-// The kernel adds in the order of the values, so a plain loop predicts every bit.
+// The kernel adds in the order of the values, so a plain loop predicts every bit, unless they far outnumber the table.
 #include <cpu/index_support.h>
 #include <reel/core/backend.h>
 
@@ -93,9 +93,9 @@ TEST_CASE("scatter adds rows of every length and dtype", "[cpu]") {
 
 TEST_CASE("scatter gives the same bits however threads share the table", "[cpu]") {
   for (const DType dtype : {bfloat16, float32}) {
-    check_gradient({301, 40}, dtype, 0, {5000});
+    check_gradient({901, 40}, dtype, 0, {5000});
     check_gradient({600001}, dtype, 0, {20000});
-    check_gradient({100}, dtype, 0, {50000});
+    check_gradient({10000}, dtype, 0, {50000});
     check_gradient({5, 50, 33}, dtype, 1, {1100});
     check_gradient({701, 250}, dtype, 1, {70});
     check_gradient({701, 250}, dtype, 1, {701, 70});
@@ -136,7 +136,7 @@ TEST_CASE("scatter adds in place to a table of any layout", "[cpu]") {
           check_in_place(base, view, axis, count, true);
         }
       }
-      check_in_place(base, view, 0, 1200, false);
+      if (!view(base).is_contiguous()) check_in_place(base, view, 0, 1200, false);
     }
   }
 }
@@ -221,6 +221,48 @@ TEST_CASE("scatter keeps the order of each rule however threads share the rows",
       check_combine({500, 900}, dtype, argsort(rand({500})).slice(0, 0, 450), combine, true);
     }
   }
+}
+
+// Whole numbers make every order of adding exact, so that calls too short to be cut into shares predict the result.
+void check_shares(const Shape& shape, int64_t count, DType dtype, Combine combine) {
+  constexpr int64_t kShort = 1000;
+  const Tensor index = randint(0, shape[0] - 1, {count});
+  const Tensor table = randint(-3, 4, shape).to(dtype);
+  table[-1].fill_(is_inexact(dtype) ? Scalar(-0.0) : Scalar(0));  // No index names it, and its sign must last.
+  const Tensor values = randint(-20000, 20000, shape.with(0, count)).to(dtype);
+  const Tensor expected = table.to(accumulation_dtype(dtype)).clone();
+  for (int64_t at = 0; at < count; at += kShort) {
+    const Tensor some = values.slice(0, at, at + kShort).to(expected.dtype());
+    scatter_in_place(expected, index.slice(0, at, at + kShort), some, 0, combine);
+  }
+  CAPTURE(to_string(shape), count, dtype, combine);
+  on_threads({1, 3}, [&] {
+    const Tensor actual = table.clone();
+    scatter_in_place(actual, index, values, 0, combine);
+    CHECK(same_bits(actual, expected.to(dtype)));
+  });
+}
+
+TEST_CASE("scatter cuts many values into shares with tables of their own", "[cpu]") {
+  for (const Combine combine : {Combine::add, Combine::max, Combine::min}) {
+    for (const DType dtype : {int16, bfloat16, float32, float64}) {
+      check_shares({400}, 70000, dtype, combine);
+      check_shares({900, 41}, 6000, dtype, combine);
+    }
+  }
+  check_shares({50, 20}, 9000, complex64, Combine::add);
+
+  const Tensor index = randint(0, 70, {30000});
+  const Tensor seed = randn({30000, 33});
+  const Tensor exact = naive_scatter(zeros({70, 33}, float64), index, seed, 0);
+  Tensor first;
+  on_threads({1, 2, 3}, [&] {
+    const Tensor x = ones({70, 33}).requires_grad_();
+    index_select(x, index).backward(seed);
+    if (!first.defined()) first = x.grad();
+    CHECK(same_bits(x.grad(), first));
+  });
+  CHECK(to_vector<double>(max(abs(first - exact)))[0] < 1e-4);
 }
 
 }  // namespace

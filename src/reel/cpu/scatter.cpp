@@ -1,5 +1,6 @@
-// Threads own disjoint parts of the table, and each combines its rows in the order of the values. So there are no
-// atomics, and every sum is formed in the same order for any thread count.
+// Threads own disjoint parts of the table, and each combines its rows in the order of the values. Where the values far
+// outnumber the table, they are first cut into shares that the shapes alone decide, each with a table of its own. So
+// there are no atomics, and every sum is formed in the same order for any thread count.
 #include <reel/core/element.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/kernels.h>
@@ -23,16 +24,31 @@ constexpr int64_t kZeroBytesPerRow = 64;
 constexpr int64_t kSharedLaneRowBytes = 128;
 // A 16-bit table is widened whole if it has at most this many elements per value; else only the rows that are hit.
 constexpr int64_t kWidenWholeRatio = 4;
+// Shares let each thread read only its own values, but cost even a lone thread two passes over each extra table. Two
+// take this many values per element of the table, and more take this many each.
+constexpr int64_t kTwoSharesRatio = 6;
+constexpr int64_t kShareRatio = 32;
+constexpr int64_t kMostShares = 16;
+// Rows this long are worth skipping: the processor does not prefetch its way through those of other threads.
+constexpr int64_t kSkippedRowBytes = 1024;
 
 class Scatter {
  public:
-  // The table holds `table_dtype`. With `zero` it is contiguous, and is zeroed first.
-  Scatter(const Picks& picks, DType table_dtype, RowKernel kernel, bool zero)
-      : picks_(picks), shape_(picks), element_(size_of(table_dtype)), kernel_(kernel), zero_(zero) {}
+  // The table holds `table_dtype`: the values' own, or float32 for 16-bit floats. With `zero` it is contiguous, and is
+  // zeroed first.
+  Scatter(const Picks& picks, DType table_dtype, Combine combine, bool zero)
+      : picks_(picks),
+        shape_(picks),
+        dtype_(table_dtype),
+        element_(size_of(table_dtype)),
+        combine_(combine),
+        kernel_(table_dtype == picks.dtype ? row_kernel(combine, table_dtype) : widening_kernel(combine, picks.dtype)),
+        zero_(zero) {}
 
   void run() const {
     const int64_t row_bytes = shape_.width * element_;
     const int64_t table_bytes = table_elements(picks_) * element_;
+    if (const int64_t shares = count_shares(); shares > 1) return run_shares(static_cast<int>(shares), table_bytes);
     const int64_t zeroing = zero_ ? table_bytes / (row_bytes + kZeroBytesPerRow) : 0;
     const int parts = parts_for(shape_.total + zeroing, rows_per_thread(row_bytes));
     const int64_t lanes = picks_.outer.count;
@@ -49,7 +65,7 @@ class Scatter {
   void run_distinct() const {
     parallel_for(shape_.total, rows_per_thread(shape_.width * element_), [&](int64_t begin, int64_t end) {
       RowWalk(picks_, shape_, element_).for_each_batch(begin, end, [&](const RowBatch& batch) {
-        apply(batch, kAllRows.data());
+        apply(table(), batch, kAllRows.data());
       });
     });
   }
@@ -57,10 +73,65 @@ class Scatter {
  private:
   uint8_t* table() const { return static_cast<uint8_t*>(picks_.table); }
 
-  void apply(const RowBatch& batch, const uint16_t* sources) const {
+  void apply(uint8_t* table, const RowBatch& batch, const uint16_t* sources) const {
     const int64_t bytes = shape_.width * size_of(picks_.dtype);
-    kernel_({batch, table() + batch.base, static_cast<const uint8_t*>(picks_.values) + batch.first * bytes, sources,
-             bytes});
+    kernel_(
+        {batch, table + batch.base, static_cast<const uint8_t*>(picks_.values) + batch.first * bytes, sources, bytes});
+  }
+
+  int64_t count_shares() const {
+    const int64_t row_bytes = shape_.width * element_;
+    const int64_t worthwhile = shape_.total / rows_per_thread(row_bytes);
+    if (worthwhile < 2) return 1;
+    const bool contiguous = picks_.inner.rank == 1 && picks_.stride == picks_.inner.count &&
+                            (picks_.inner.count == 1 || picks_.inner.strides[0][0] == 1);
+    if (picks_.outer.count > 1 || !contiguous || row_bytes >= kSkippedRowBytes) return 1;
+    if (combine_ == Combine::assign || combine_ == Combine::product) return 1;
+    const int64_t ratio = picks_.count / picks_.indices.bounds.size;
+    const int64_t affordable = ratio < kTwoSharesRatio ? 1 : std::clamp<int64_t>(ratio / kShareRatio, 2, kMostShares);
+    const auto shares = static_cast<uint64_t>(std::min(affordable, worthwhile));
+    return static_cast<int64_t>(std::bit_floor(shares));
+  }
+
+  // Sets a share's table to what changes nothing when it is combined with the true one.
+  void start_share(uint8_t* share, int64_t bytes) const {
+    if (combine_ != Combine::add) {
+      std::memcpy(share, table(), bytes);
+    } else if (real_dtype(dtype_) == float32) {
+      std::fill_n(reinterpret_cast<float*>(share), bytes / sizeof(float), -0.0F);
+    } else if (real_dtype(dtype_) == float64) {
+      std::fill_n(reinterpret_cast<double*>(share), bytes / sizeof(double), -0.0);
+    } else {
+      std::memset(share, 0, bytes);
+    }
+  }
+
+  // The first share goes straight to the table.
+  void run_shares(int shares, int64_t bytes) const {
+    // Tables lie a line apart, so that threads never write to the same one.
+    const int64_t step = (bytes / kLineBytes + 2) * kLineBytes;
+    const Scratch<uint8_t> extra(allocator(), (shares - 1) * step);
+    const auto table_of = [&](int64_t share) { return share == 0 ? table() : extra.data() + (share - 1) * step; };
+    const bool starts_from_table = combine_ != Combine::add;
+    for (int share = 1; starts_from_table && share < shares; ++share) start_share(table_of(share), bytes);
+    parallel_for(shares, 1, [&](int64_t begin, int64_t end) {
+      RowWalk walk(picks_, shape_, element_);
+      for (auto share = static_cast<int>(begin); share < end; ++share) {
+        uint8_t* const to = table_of(share);
+        if (share == 0 && zero_) std::memset(to, 0, bytes);
+        if (share > 0 && !starts_from_table) start_share(to, bytes);
+        walk.for_each_batch(part_start(shape_.total, shares, share), part_start(shape_.total, shares, share + 1),
+                            [&](const RowBatch& batch) { apply(to, batch, kAllRows.data()); });
+      }
+    });
+    const RowKernel merge = row_kernel(combine_, dtype_);
+    parallel_for(bytes / element_, kZeroBytes / element_, [&](int64_t begin, int64_t end) {
+      const int64_t start = begin * element_;
+      const RowBatch one_row{0, 1, 0, &start, 1, {}};
+      for (int share = 1; share < shares; ++share) {
+        merge({one_row, table(), table_of(share) + start, kAllRows.data(), (end - begin) * element_});
+      }
+    });
   }
 
   void run_lanes(int64_t begin, int64_t end) const {
@@ -72,7 +143,7 @@ class Scatter {
       if (zero_) std::memset(table() + lane * lane_bytes, 0, lanes * lane_bytes);
       walk.for_each_batch(lane * shape_.per_lane, (lane + lanes) * shape_.per_lane, [&](RowBatch batch) {
         if (zero_ && lane_bytes <= kCachedTableBytes) batch.lookahead = {.indices = batch.lookahead.indices};
-        apply(batch, kAllRows.data());
+        apply(table(), batch, kAllRows.data());
       });
     }
   }
@@ -106,29 +177,31 @@ class Scatter {
       };
       const int64_t count = keep(0, batch.count, 0);
       const int64_t listed = keep(batch.count, batch.listed, count);
-      apply({batch.first, count, batch.base, offsets.data(), listed, {}}, sources.data());
+      apply(table(), {batch.first, count, batch.base, offsets.data(), listed, {}}, sources.data());
     });
   }
 
   const Picks& picks_;
   RowShape shape_;
+  DType dtype_;
   int64_t element_;
+  Combine combine_;
   RowKernel kernel_;
   bool zero_;
 };
 
 // Combines 16-bit values in a float32 copy of the whole table.
-void combine_in_wide_table(const Picks& picks, RowKernel kernel, bool fresh) {
+void combine_in_wide_table(const Picks& picks, Combine combine, bool fresh) {
   const Scratch<float> sums(allocator(), table_elements(picks));
   const Buffer wide{sums.data(), float32};
   if (!fresh) copy_from_table(wide, picks);
-  Scatter(on_contiguous_table(picks, sums.data()), float32, kernel, fresh).run();
+  Scatter(on_contiguous_table(picks, sums.data()), float32, combine, fresh).run();
   copy_to_table(picks, wide);
 }
 
 // Combines 16-bit values in a float32 copy of the rows that they hit, at a cost that the table's size does not change.
 // With `zeros` the table is known to hold nothing else.
-void combine_in_wide_rows(const Picks& picks, RowKernel kernel, bool zeros) {
+void combine_in_wide_rows(const Picks& picks, Combine combine, bool zeros) {
   const RowShape shape(picks);
   const Scratch<int64_t> slot_of_row(allocator(), shape.total);
   const Scratch<int64_t> offset_of_slot(allocator(), shape.total);
@@ -169,7 +242,7 @@ void combine_in_wide_rows(const Picks& picks, RowKernel kernel, bool zeros) {
     });
   };
   if (!zeros) convert_all(true);
-  Scatter(compact, float32, kernel, zeros).run();
+  Scatter(compact, float32, combine, zeros).run();
   convert_all(false);
 }
 
@@ -184,18 +257,17 @@ void scatter_add(const ScatterAddCall& call) {
   const Combine combine = call.fresh && call.distinct ? Combine::assign : call.combine;
   const bool rounds_often = combine == Combine::product || (combine == Combine::add && !call.distinct);
   if (!rounds_often || (picks.dtype != float16 && picks.dtype != bfloat16)) {
-    const Scatter scatter(picks, picks.dtype, row_kernel(combine, picks.dtype), call.fresh);
+    const Scatter scatter(picks, picks.dtype, combine, call.fresh);
     return call.distinct ? scatter.run_distinct() : scatter.run();
   }
-  const RowKernel kernel = widening_kernel(combine, picks.dtype);
   const int64_t elements = table_elements(picks);
-  if (elements <= kWidenWholeRatio * values) return combine_in_wide_table(picks, kernel, call.fresh);
+  if (elements <= kWidenWholeRatio * values) return combine_in_wide_table(picks, combine, call.fresh);
   if (call.fresh) {
     parallel_for(elements * size_of(picks.dtype), 2 * kZeroBytes, [&](int64_t begin, int64_t end) {
       std::memset(static_cast<std::byte*>(picks.table) + begin, 0, end - begin);
     });
   }
-  combine_in_wide_rows(picks, kernel, call.fresh);
+  combine_in_wide_rows(picks, combine, call.fresh);
 }
 
 }  // namespace reel::cpu

@@ -16,6 +16,8 @@ namespace {
 
 // Short rows of values are prefetched this many bytes early: the hardware loses their stream between batches.
 constexpr int64_t kValuesLead = 2048;
+// Longer rows, if none is dropped, are used up fast enough to need this many.
+constexpr int64_t kStreamLead = 16384;
 
 // A rule names the types of the table and of the values, and applies itself to a fixed number of elements,
 // which the compiler turns into whole vectors.
@@ -130,17 +132,17 @@ void combine_rows(const RowUpdates& updates) {
     auto* const to = reinterpret_cast<Sum*>(base + offsets[j]);
     const auto* const from = reinterpret_cast<const Value*>(values + sources[j] * bytes);
     const auto* const later_to = reinterpret_cast<const Sum*>(base + offsets[later]);
-    const auto* const later_from = reinterpret_cast<const Value*>(values + sources[later] * bytes);
+    const int64_t lead = sources == kAllRows.data() ? kStreamLead : (sources[later] - sources[j]) * bytes;
     int64_t i = 0;
     for (; i + kLine <= width; i += kLine) {
       prefetch(later_to + i, 0);
-      prefetch(later_from + i, 0);
+      prefetch(from + i, lead);
       Rule::template apply<kLine>(to + i, from + i);
     }
     if (i == width) continue;
     prefetch(later_to + i, 0);
     prefetch(later_to + width - 1, 0);
-    prefetch(later_from + width - 1, 0);
+    prefetch(from + width - 1, lead);
     if constexpr (kIsHalf<Value>) {
       Rule::apply_to_halves(to + i, from + i, width - i);
     } else {

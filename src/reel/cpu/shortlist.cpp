@@ -20,7 +20,7 @@ constexpr int64_t kWordBits = 64;
 constexpr int64_t kChunk = 8 * kWordBits;
 
 // The first pass prefetches this far ahead, which carries on into the next lane.
-constexpr int64_t kLeadBytes = 4096;
+constexpr int64_t kLeadBytes = 16384;
 
 // With this many minima for each place, few of the first elements share a column, which keeps the threshold tight.
 constexpr int64_t kMinimaPerPlace = 4;
@@ -207,6 +207,7 @@ int64_t list_as(void (*minima_of)(const SortInput&, int64_t, int64_t, int64_t, K
   alignas(kLineBytes) std::array<Key, kChunk> keys{};
   int64_t listed = 0;
   bool ties_matter = true;
+  int64_t fetched = end * int64_t{sizeof(Key)} + kLeadBytes;
   // Neighbouring tiles are read together if they are short.
   const int64_t step = std::max<int64_t>(kChunk / 2 / tile, 1);
   for (int64_t at = 0; at < tiles;) {
@@ -219,6 +220,8 @@ int64_t list_as(void (*minima_of)(const SortInput&, int64_t, int64_t, int64_t, K
       const int64_t count = std::min(kChunk, stop - first);
       minima_of(in, first, count, 1, keys.data());
       for (int64_t k = 0; k < count; k += kWordBits) {
+        // Memory would be idle until the next lane's first pass.
+        for (size_t line = 0; line < sizeof(Key); ++line, fetched += kLineBytes) prefetch(in.data, fetched);
         uint64_t bits = reaching<kWordBits>(keys.data() + k, threshold);
         if (count - k < kWordBits) bits &= (uint64_t{1} << (count - k)) - 1;
         for (; bits != 0; bits &= bits - 1) positions[listed++] = first + k + std::countr_zero(bits);
