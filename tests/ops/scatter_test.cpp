@@ -200,4 +200,22 @@ TEST_CASE("No op whose shape is known waits for the GPU, forward or backward", "
   CHECK_ERROR(IndexError, "index_select*77", synchronize());
 }
 
+TEST_CASE("A bad index leaves an input that was moved in as it was", "[ops][scatter][cpu]") {
+  // Long enough that the kernel would write many terms before it came to the last.
+  const Tensor ids = cat({zeros({5000}, int64), tensor({int64_t{9}})});
+  const Tensor terms = ones({ids.numel()});
+  const std::vector<std::function<Tensor(Tensor&)>> writes{
+      [&](Tensor& x) { return index_add(std::move(x), ids, terms); },
+      [&](Tensor& x) { return index_copy(std::move(x), ids, terms); },
+      [&](Tensor& x) { return index_fill(std::move(x), ids, 1); },
+      [&](Tensor& x) { return put_along_axis(std::move(x), ids, terms); },
+      [&](Tensor& x) { return scatter_add(std::move(x), ids, terms); }};
+  for (size_t i = 0; i < writes.size(); ++i) {
+    CAPTURE(i);
+    Tensor x = zeros({4});
+    CHECK_ERROR(IndexError, "index 9", writes[i](x));
+    CHECK_THAT(x, IsEqual(zeros({4})));
+  }
+}
+
 }  // namespace reel::test

@@ -46,7 +46,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& index, Axis axis) {
 Tensor put_along_axis(const Input& x, const Tensor& index, const Operand& values, Axis axis) {
   const auto [table, picks, picking] = pair_lanes("put_along_axis", x.tensor(), index, axis, false);
   if (table.defined()) return squeeze(scatter(table, picks, values, picking, Combine::assign));
-  return scatter(x, picks, values, picking, Combine::assign);
+  return scatter(x, picks, values, picking, Combine::assign, Target::existing);
 }
 
 const Tensor& put_along_axis_(const Tensor& x, const Tensor& index, const Operand& values, Axis axis) {

@@ -256,7 +256,8 @@ void scatter_elements(const Op& op, const Tensor& table, const Tensor& index, co
   launch_scatter(op, table, index, values, picking, combine, target, false);
 }
 
-Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine) {
+Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine,
+               Target target) {
   const Tensor& old = table.tensor();
   Op op(picking.op, old, values, index);
   const Tensor terms = spread(op, old, index, values, picking);
@@ -264,7 +265,8 @@ Tensor scatter(const Input& table, const Tensor& index, const Operand& values, P
   // The table is given up only once the kernel has accepted the index. One tensor may be both.
   Tensor* const spare = table.temporary();
   if (spare != nullptr && !spare->is_same(index) && claim(*spare)) {
-    scatter_elements(op, old, index, terms, picking, combine, Target::fresh);
+    // On a GPU this call does not throw, so there is nothing to check first.
+    scatter_elements(op, old, index, terms, picking, combine, op.device().is_cpu() ? target : Target::fresh);
     return op.finish(reuse(*spare));
   }
   Tensor out = copy_of(op, old, old.dtype());

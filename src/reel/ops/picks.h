@@ -44,7 +44,9 @@ Tensor gather_through(const Tensor& whole, const Tensor& view, const Tensor& ind
 
 /// `table` with `values` added or assigned at the picks; `combine` is one of those two. The values are broadcast to
 /// `picked_shape` and cast. Of repeated targets the last assigned wins, and only it gets a gradient.
-Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine);
+/// `Target::existing` is for a table from a user, who finds it unchanged after a bad index even if it was moved in.
+Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine,
+               Target target = Target::fresh);
 /// The same in place, at a cost that does not depend on the size of the table, backward included.
 void scatter_in_place(const Tensor& table, const Tensor& index, const Operand& values, Picking picking,
                       Combine combine);

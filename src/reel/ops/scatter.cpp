@@ -34,7 +34,7 @@ class RowWrite {
 
   Tensor to_copy(const Input& x, const Operand& values) const {
     if (x.tensor().dim() == 0) return squeeze(to_copy(unsqueeze(x.tensor(), 0), values));
-    return scatter(x, index_, values, picking_, combine_);
+    return scatter(x, index_, values, picking_, combine_, Target::existing);
   }
   const Tensor& in_place(const Tensor& x, const Operand& values) const {
     scatter_in_place(x.dim() == 0 ? unsqueeze(x, 0) : x, index_, values, picking_, combine_);

@@ -126,7 +126,7 @@ Tensor reduce_into(const char* name, const Input& x, const Tensor& index, const 
   const Picking picking = check_scatter(op, old, index, source, axis);
   const bool is_extreme = reduce == Reduce::max || reduce == Reduce::min;
   op.refuse_dtype_unless(is_extreme ? !is_complex(dtype) : reduce != Reduce::mean || dtype != bool_, dtype);
-  if (reduce == Reduce::sum && include_self) return scatter(x, index, source, picking, Combine::add);
+  if (reduce == Reduce::sum && include_self) return scatter(x, index, source, picking, Combine::add, Target::existing);
 
   const Tensor counts = reduce == Reduce::mean || !include_self ? count_values(old.shape(), index, picking) : Tensor{};
   const Tensor is_kept = include_self ? Tensor{} : counts == 0;
