@@ -252,4 +252,15 @@ TEST_CASE("A bad id leaves a table and its optimizer as they were", "[nn][rows]"
   CHECK_THAT(tables.rows, IsClose(tables.dense));
 }
 
+TEST_CASE("Leaves that are tied by their memory both get their update", "[nn][rows]") {
+  const Tensor table = on_device(zeros({kRows, 1}, float64)).requires_grad_();
+  const Tensor twin = table.detach().requires_grad_();
+  const Tensor flipped = table.detach().slice(0, None, None, -1).requires_grad_();
+  // The first step of Adagrad moves every element that has a gradient by `lr`.
+  optim::Adagrad optimizer({table, twin, flipped}, {.lr = 1});
+  sum(table[longs({7})] + twin[longs({7, 8})] + sum(flipped)).backward();
+  optimizer.step();
+  CHECK_THAT(table.detach().slice(0, 6, 10), IsClose(doubles({-1, -3, -2, -1}, {4, 1})));
+}
+
 }  // namespace reel::test

@@ -67,6 +67,7 @@ class Work {
   // A complex number is updated as its two parts.
   std::pair<int, DType> group() const { return {gradient_.device().index(), real_dtype(gradient_.dtype())}; }
   Device device() const { return gradient_.device(); }
+  const Tensor& parameter() const { return state_->parameter; }
 
   UpdateTarget target() const {
     const auto data = [](const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; };
@@ -113,19 +114,46 @@ struct Nudge {
   Rows rows;
 };
 
-// Everything that can fail comes first; then one launch serves all the parameters of a device and dtype.
+using WorkList = std::vector<Work, pool::Allocator<Work>>;
+
+// Does the work and empties the list. One launch serves all the parameters of a device and dtype.
+template <class Settings>
+void carry_out(WorkList& work, const Settings& settings) {
+  if (!std::ranges::is_sorted(work, {}, &Work::group)) std::ranges::stable_sort(work, {}, &Work::group);
+  std::vector<UpdateTarget, pool::Allocator<UpdateTarget>> targets;
+  targets.reserve(work.size());
+  for (auto item = work.begin(); item != work.end(); ++item) {
+    targets.push_back(item->target());
+    if (item + 1 != work.end() && item[1].group() == item->group()) continue;
+    launch(item->device(), UpdateCall<Settings>{targets, item->group().second, settings});
+    targets.clear();
+  }
+  for (Work& item : work) item.put_back();
+  work.clear();
+}
+
+bool overlaps_any(const Tensor& parameter, const WorkList& work) {
+  return !parameter.impl().storage->is_unique() &&
+         std::ranges::any_of(work, [&](const Work& item) { return may_overlap(item.parameter(), parameter); });
+}
+
+// Everything that can fail comes first, except that leaves tied by their memory take turns, so that no update is lost.
 template <class Settings>
 void step(const Method& method, std::vector<ParameterState>& states, const Settings& settings) {
   const NoGrad guard;
-  std::vector<Work, pool::Allocator<Work>> work;
+  for (const ParameterState& state : states) {
+    const Tensor& parameter = state.parameter;
+    if (!parameter.is_contiguous() && parameter.impl().layout.repeats() && parameter.has_grad())
+      fail<ValueError>(method.name, "a parameter is an expanded view; clone it first");
+  }
+  WorkList work;
   std::vector<Nudge> nudges;
   work.reserve(states.size());
   for (ParameterState& state : states) {
     const Tensor& parameter = state.parameter;
     Gradient gradient = stored_gradient(parameter);
     if (gradient.empty() || parameter.numel() == 0) continue;
-    if (parameter.impl().layout.repeats())
-      fail<ValueError>(method.name, "a parameter is an expanded view; clone it first");
+    if (overlaps_any(parameter, work)) carry_out(work, settings);
     if (gradient.rows.empty()) {
       work.emplace_back(method, state, gradient);
     } else if (method.idle_rows == IdleRows::change) {
@@ -136,17 +164,7 @@ void step(const Method& method, std::vector<ParameterState>& states, const Setti
       work.emplace_back(method, state, merged_gradient(parameter));
     }
   }
-  if (!std::ranges::is_sorted(work, {}, &Work::group)) std::ranges::stable_sort(work, {}, &Work::group);
-
-  std::vector<UpdateTarget, pool::Allocator<UpdateTarget>> targets;
-  targets.reserve(work.size());
-  for (auto item = work.begin(); item != work.end(); ++item) {
-    targets.push_back(item->target());
-    if (item + 1 != work.end() && item[1].group() == item->group()) continue;
-    launch(item->device(), UpdateCall<Settings>{targets, item->group().second, settings});
-    targets.clear();
-  }
-  for (Work& item : work) item.put_back();
+  carry_out(work, settings);
   for (const auto& [parameter, rows] : nudges)
     scatter_in_place(*parameter, rows.index, rows.values, {method.name, 0}, Combine::add);
 }
