@@ -7,13 +7,11 @@ namespace reel::cuda {
 namespace {
 
 /// Words that a thread has in flight. More hide the two dependent reads, and cost registers.
-template <class Word, class Index>
-constexpr int kWordsPerThread = sizeof(Word) <= 4 && sizeof(Index) == 4 ? 8 : 4;
+constexpr int kWords = 4;
 
 template <class Word, class Index>
 __global__ void __launch_bounds__(kBlockSize) gather_words(Word* __restrict__ values, const Word* __restrict__ table,
                                                            const __grid_constant__ Pairing<Index> pairing) {
-  constexpr int kWords = kWordsPerThread<Word, Index>;
   const auto pairs = pairing.template pairs<kWords>();
   std::array<Word, kWords> words;
 #pragma unroll
@@ -72,8 +70,8 @@ void gather(Context& context, const GatherCall& call) {
   visit_word(word_bytes, [&]<class Word>() {
     visit_index(is_narrow(picks), [&]<class Index>() {
       const Pairing<Index> pairing(picks, indices, index_shift);
-      launch(context, gather_words<Word, Index>, pairing.template grid<kWordsPerThread<Word, Index>>(),
-             static_cast<Word*>(picks.values), static_cast<const Word*>(picks.table), pairing);
+      launch(context, gather_words<Word, Index>, pairing.template grid<kWords>(), static_cast<Word*>(picks.values),
+             static_cast<const Word*>(picks.table), pairing);
     });
   });
 }
