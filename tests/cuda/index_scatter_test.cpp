@@ -45,6 +45,8 @@ void check_samples(int64_t batch, int64_t size, int64_t picks, Skew skew, DType 
 TEST_CASE("GPU scatter-add builds windows for short lanes", "[cuda][index]") {
   const Skew skew = GENERATE(Skew::uniform, Skew::heavy_head, Skew::one_row);
   check_samples(9, 1, 5, skew);
+  check_samples(70, 10, 3, skew);  // Many contiguous lanes to a warp.
+  check_samples(13, 200, 25, skew);
   check_samples(11, 1000, 100, skew);
   check_samples(3, 2500, 700, skew);      // Several windows to a lane.
   check_rows({10, 40}, 1, 129, skew);     // One index for all lanes.
@@ -116,6 +118,13 @@ TEST_CASE("The gradient of a GPU sort goes back through the permutation", "[cuda
   const auto sorted = [&](const Tensor& x, const Tensor& order) { return sort(x + order, axis).values; };
   manual_seed(2);
   check_scatter(sorted, {6, 50, 7}, randint(0, 40, {6, 50, 7}), dtype);
+}
+
+TEST_CASE("Long GPU permutations go through shared memory", "[cuda][index]") {
+  const DType dtype = GENERATE(bfloat16, float64);
+  const Shape shape = GENERATE(Shape{40, 1100, 1}, Shape{18, 1030, 3});
+  const auto sorted = [](const Tensor& x, const Tensor& order) { return sort(x + order, 1).values; };
+  check_scatter(sorted, shape, randint(0, 200, shape), dtype);
 }
 
 }  // namespace reel::test

@@ -1,6 +1,8 @@
-// Chooses the route of a scatter, and holds the simplest one.
+// Chooses the route of a scatter, and holds the two for permutations.
 #include <reel/cuda/kernels.h>
 #include <reel/cuda/scatter.h>
+
+#include <optional>
 
 namespace reel::cuda {
 namespace {
@@ -26,15 +28,90 @@ __global__ void __launch_bounds__(kBlockSize)
   }
 }
 
-void scatter_directly(Context& context, const ScatterAddCall& call, const IndexArray& indices) {
+/// A block's share of a permutation: 2 to the power of `column_bits` adjacent lanes, whole.
+struct Strip {
+  static constexpr int kThreads = 1024;
+
+  int length, column_bits;
+  int64_t inner;
+  Divider<int64_t> across;  ///< The strips of one outer position.
+  int64_t count, bytes;
+};
+
+/// Scattered writes of part of a sector are several times slower than whole ones, so lanes that fit are permuted in
+/// shared memory. That pays only if they are too long for a warp's writes to meet, and enough to occupy the GPU.
+std::optional<Strip> plan_strips(const Context& context, const Picks& picks) {
+  constexpr int64_t kSectorBytes = 32;
+  const int64_t element_bytes = size_of(picks.dtype);
+  const int64_t inner = picks.inner.count;
+  const int64_t fitting = context.shared_bytes_limit() / (picks.count * element_bytes);
+  if (!picks.per_element || picks.count < Strip::kThreads || fitting < std::min<int64_t>(inner, 2)) return {};
+  const int column_bits =
+      std::countr_zero(std::bit_floor<uint64_t>(std::min({fitting, inner, kSectorBytes / element_bytes})));
+  const int64_t across = divide_up(inner, 1 << column_bits);
+  if (4 * picks.outer.count * across < context.multiprocessors()) return {};
+  return Strip{static_cast<int>(picks.count),
+               column_bits,
+               inner,
+               Divider<int64_t>(across),
+               picks.outer.count * across,
+               picks.count * element_bytes << column_bits};
+}
+
+template <class Rule, class T = typename Rule::Element>
+__global__ void __launch_bounds__(Strip::kThreads, 1)
+    permute_strips(T* __restrict__ table, const T* __restrict__ values, const __grid_constant__ IndexArray indices,
+                   const __grid_constant__ TableLayout<int64_t> layout, Strip strip, bool fresh, WriteGuard guard) {
+  constexpr int kAhead = sizeof(T) > 8 ? 2 : kValuesPerThread;  // More would spill registers.
+  if (guard.blocks()) return;
+  const auto [o, number] = strip.across.divide(blockIdx.x);
+  const int column = thread_in_block() & ((1 << strip.column_bits) - 1);
+  const int first_row = thread_in_block() >> strip.column_bits;
+  const int leap = Strip::kThreads >> strip.column_bits;
+  const int64_t i = (number << strip.column_bits) + column;
+  const int length = i < strip.inner ? strip.length : 0;
+  const int64_t first_value = o * strip.length * strip.inner + i;
+  T* const lane = dynamic_shared<T>() + column;
+
+  for (int first = first_row; first < length; first += kAhead * leap) {
+    const auto position = [&](int n) { return first_value + std::min(first + n * leap, length - 1) * strip.inner; };
+    std::array<T, kAhead> read;
+    std::array<int64_t, kAhead> rows;
+#pragma unroll
+    for (int n = 0; n < kAhead; ++n) {
+      read[n] = values[position(n)];
+      rows[n] = indices.read(position(n));
+    }
+#pragma unroll
+    for (int n = 0; n < kAhead; ++n) {
+      const int64_t row = indices.check(rows[n], position(n));
+      if (row >= 0 && first + n * leap < length) lane[row << strip.column_bits] = read[n];
+    }
+  }
+  __syncthreads();
+
+  const int64_t origin = layout.lane(o, i);
+  for (int row = first_row; row < length; row += leap) {
+    T& element = table[origin + row * layout.stride];
+    element = updated<Rule>(fresh ? T{} : element, convert<typename Rule::Partial>(lane[row << strip.column_bits]));
+  }
+}
+
+void permute(Context& context, const ScatterAddCall& call, const IndexArray& indices) {
   const Picks& picks = call.picks;
+  const std::optional<Strip> strip = plan_strips(context, picks);
+  const WriteGuard guard = context.write_guard(call.in_place);
   visit_rule(call, [&]<class Rule>() {
+    auto* const table = static_cast<typename Rule::Element*>(picks.table);
+    const auto* const values = static_cast<const typename Rule::Element*>(picks.values);
+    if (strip) {
+      return launch(context, permute_strips<Rule>, {strip->count, Strip::kThreads, strip->bytes}, table, values,
+                    indices, TableLayout<int64_t>(picks), *strip, call.fresh, guard);
+    }
     visit_index(is_narrow(picks), [&]<class Index>() {
-      using T = typename Rule::Element;
       const Pairing<Index> pairing(picks, indices);
-      launch(context, scatter_distinct<Rule, Index>, pairing.template grid<kValuesPerThread>(),
-             static_cast<T*>(picks.table), static_cast<const T*>(picks.values), pairing, call.fresh,
-             context.write_guard(call.in_place));
+      launch(context, scatter_distinct<Rule, Index>, pairing.template grid<kValuesPerThread>(), table, values, pairing,
+             call.fresh, guard);
     });
   });
 }
@@ -47,7 +124,7 @@ void scatter_add(Context& context, const ScatterAddCall& call) {
   // Sorting reads every index before anything is written, so it needs no pass to check them.
   if (!call.distinct && !suits_windows(call)) return scatter_sorted(context, call, indices);
   if (call.in_place) check_all(context, indices, count_indices(call.picks));
-  if (call.distinct) return scatter_directly(context, call, indices);
+  if (call.distinct) return permute(context, call, indices);
   scatter_in_windows(context, call, indices);
 }
 

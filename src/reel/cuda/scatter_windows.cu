@@ -19,27 +19,30 @@ struct Windows {
   explicit Windows(const Picks& picks) {
     const int64_t size = picks.indices.bounds.size;
     const int64_t slots = kWindowBytes / size_of(accumulation_dtype(picks.dtype));
-    const auto columns = static_cast<uint64_t>(std::clamp<int64_t>(slots / size, 1, kWarpSize));
-    column_bits = std::countr_zero(std::min(std::bit_floor(columns), std::bit_ceil<uint64_t>(picks.inner.count)));
+    lanes = picks.outer.count * picks.inner.count;
+    // Contiguous lanes share a warp only if one alone would leave its threads idle.
+    const int64_t useful = picks.inner.count > 1 ? lanes : std::min(lanes, kStepsAhead * kWarpSize / picks.count);
+    const int64_t columns = std::clamp<int64_t>(std::min(slots / size, useful), 1, kWarpSize);
+    column_bits = std::countr_zero(std::bit_floor<uint64_t>(columns));
     per_lane = divide_up(size, slots >> column_bits);
     rows = static_cast<int>(divide_up(size, per_lane));
     row_bits = static_cast<int>(std::bit_width(static_cast<unsigned>(rows - 1)));
-    across = divide_up(picks.inner.count, 1 << column_bits);
-    count = picks.outer.count * across * per_lane;
+    count = divide_up(lanes, 1 << column_bits) * per_lane;
     steps = divide_up(picks.count, kWarpSize >> column_bits);
     first_column_threads = static_cast<unsigned>(kAllLanes / ((uint64_t{1} << (1 << column_bits)) - 1));
   }
 
   int column_bits, row_bits, rows;
   unsigned first_column_threads;  ///< A mask of the warp.
-  int64_t per_lane, across, count;
+  int64_t lanes, per_lane, count;
   int64_t steps;  ///< For each window.
 };
 
 struct Problem {
   Windows windows;
-  Unflatten<int64_t> unflatten;  ///< A window's number, into its outer position, its columns and its rows.
-  int64_t size, count, inner;
+  Divider<int64_t> per_lane, inner;
+  Divider<int32_t> rows;
+  int64_t size, count;
   bool per_element, fresh;
   WriteGuard guard;
   IndexArray indices;
@@ -80,20 +83,24 @@ __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
   const int64_t number = thread_in_grid() / kWarpSize;
   if (number >= windows.count || problem.guard.blocks()) return;
 
-  const auto [o, group, part] = problem.unflatten(number);
+  const auto [group, part] = problem.per_lane.divide(number);
   const int column = thread_in_warp() & ((1 << windows.column_bits) - 1);
   const int first_pick = thread_in_warp() >> windows.column_bits;
   const int picks_per_step = kWarpSize >> windows.column_bits;
-  const int64_t i = (group << windows.column_bits) + column;
+  const int64_t first_lane = group << windows.column_bits;
+  const int columns = static_cast<int>(std::min<int64_t>(1 << windows.column_bits, windows.lanes - first_lane));
+  const auto [o, i] = problem.inner.divide(first_lane + std::min(column, columns - 1));
+  const int64_t inner = problem.inner.divisor();
   const int64_t first_row = part * windows.rows;
   const int rows = static_cast<int>(std::min<int64_t>(windows.rows, problem.size - first_row));
   const int slots = rows << windows.column_bits;
-  const int count = i < problem.inner ? static_cast<int>(problem.count) : 0;
+  const int count = column < columns ? static_cast<int>(problem.count) : 0;
 
   for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize) window[slot] = Rule::identity();
   __syncwarp();
 
-  const auto value_position = [&, o = o](int k) { return (o * problem.count + k) * problem.inner + i; };
+  const int64_t first_value = o * problem.count * inner + i;
+  const auto value_position = [&](int k) { return first_value + k * inner; };
   const auto index_position = [&](int k) { return problem.per_element ? value_position(k) : k; };
   for (int step = 0; step < windows.steps; step += kStepsAhead) {
     std::array<T, kStepsAhead> picked{};
@@ -124,13 +131,24 @@ __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
     }
   }
 
-  if (i >= problem.inner) return;
-  int64_t element = problem.table.lane(o, i) + (first_row + first_pick) * problem.table.stride;
+  const auto write = [&](int64_t element, int slot) {
+    table[element] = updated<Rule>(problem.fresh ? T{} : table[element], window[slot]);
+  };
+  const int64_t origin = problem.table.lane(o, i) + first_row * problem.table.stride;
+  if (inner == 1 && windows.column_bits > 0) {
+    // The window has whole lanes, and adjacent threads write along them.
+    for (int first = 0; first < columns * rows; first += kWarpSize) {
+      const auto [lane, row] = problem.rows.divide(first + thread_in_warp());
+      const int64_t lane_origin = shuffle(origin, lane);
+      if (lane < columns) write(lane_origin + row * problem.table.stride, (row << windows.column_bits) + lane);
+    }
+    return;
+  }
+  if (column >= columns) return;
+  int64_t element = origin + first_pick * problem.table.stride;
   const int64_t advance = picks_per_step * problem.table.stride;
 #pragma unroll 4
-  for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize, element += advance) {
-    table[element] = updated<Rule>(problem.fresh ? T{} : table[element], window[slot]);
-  }
+  for (int slot = thread_in_warp(); slot < slots; slot += kWarpSize, element += advance) write(element, slot);
 }
 
 }  // namespace
@@ -160,10 +178,11 @@ void scatter_in_windows(Context& context, const ScatterAddCall& call, const Inde
   const Picks& picks = call.picks;
   const Windows windows(picks);
   const Problem problem{.windows = windows,
-                        .unflatten = {windows.across, windows.per_lane},
+                        .per_lane = Divider<int64_t>(windows.per_lane),
+                        .inner = Divider<int64_t>(picks.inner.count),
+                        .rows = Divider<int32_t>(windows.rows),
                         .size = picks.indices.bounds.size,
                         .count = picks.count,
-                        .inner = picks.inner.count,
                         .per_element = picks.per_element,
                         .fresh = call.fresh,
                         .guard = context.write_guard(call.in_place),
