@@ -8,7 +8,7 @@ constexpr int64_t kLongSum = 1600;
 
 Tensor product(const Tensor& a, const Tensor& b) { return matmul(a, b); }
 
-TEST_CASE("products of every dtype and layout", "[cuda]") {
+TEST_CASE("products of every dtype and layout", "[cuda][cublas]") {
   const DType dtype = GENERATE(int64, float16, bfloat16, float32, float64, complex64, complex128);
   const int64_t k = GENERATE(1, 17, 129, kLongSum);
   for (const auto& [m, n] : {std::pair{1, 1}, {1, 19}, {19, 1}, {17, 35}}) {
@@ -27,7 +27,7 @@ TEST_CASE("products of every dtype and layout", "[cuda]") {
   }
 }
 
-TEST_CASE("batches broadcast along any axes, aligned or not", "[cuda]") {
+TEST_CASE("batches broadcast along any axes, aligned or not", "[cuda][cublas]") {
   const DType dtype = GENERATE(bfloat16, float32);
   const int64_t k = GENERATE(5, kLongSum, kLongSum + 1);
   for (const int64_t side : {3, 8}) {
@@ -39,7 +39,7 @@ TEST_CASE("batches broadcast along any axes, aligned or not", "[cuda]") {
   }
 }
 
-TEST_CASE("a large float32 product keeps all 24 bits of its factors", "[cuda]") {
+TEST_CASE("a large float32 product keeps all 24 bits of its factors", "[cuda][cublas]") {
   const Tensor a = rand({64, kLongSum});
   CHECK_THAT(matmul(on_device(a), eye(kLongSum, test_device())), IsEqual(a));
 }
