@@ -80,7 +80,7 @@ void spread_bias(Context& context, const MatmulCall& call) {
 }  // namespace
 
 void blas_matmul(Context& context, const MatmulCall& call) {
-  const cublasHandle_t handle = handle_of(context);
+  auto* const handle = handle_of(context);
   const cudaDataType_t type = type_of(call.dtype);
   const cublasComputeType_t compute = real_dtype(call.dtype) == float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   const void* const alpha = scalar(call.dtype, true);

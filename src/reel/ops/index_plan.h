@@ -9,7 +9,7 @@ namespace reel {
 class IndexPlan {
  public:
   /// Checks everything but the values in tensors.
-  IndexPlan(const char* op, const Tensor& x, IndexList items);
+  IndexPlan(const char* name, const Tensor& x, IndexList items);
 
   /// What the integers, slices, `None` and `Ellipsis` leave, with the axes that tensors index brought together.
   const Tensor& view() const { return view_; }
