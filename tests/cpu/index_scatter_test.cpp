@@ -48,7 +48,7 @@ void check_gradient(const Shape& shape, DType dtype, int axis, const Shape& inde
 // Calls the back end, so that no op chooses the route.
 void scatter_in_place(const Tensor& table, const Tensor& index, const Tensor& values, int axis,
                       Combine combine = Combine::add, bool distinct = false) {
-  ScatterAddCall call{};
+  ScatterCall call{};
   call.combine = combine;
   call.distinct = distinct;
   call.in_place = true;

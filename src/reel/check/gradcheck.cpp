@@ -126,7 +126,7 @@ class Checker {
       const bool is_full = static_cast<int64_t>(wide.rows() + wide.columns()) <= options_.full_jacobian_limit;
       const std::vector<Numbers> weights = probes(wide.rows(), is_full);
       std::vector<Numbers> pulled;
-pulled.reserve(weights.size());
+      pulled.reserve(weights.size());
       for (const Numbers& weight : weights) pulled.push_back(wide.pull_back(weight));
 
       for (const Numbers& direction : probes(wide.columns(), is_full)) {

@@ -36,7 +36,7 @@ class Backend {
   virtual void run(const CrossEntropyCall& call) = 0;
   virtual void run(const CrossEntropyGradientCall& call) = 0;
   virtual void run(const GatherCall& call) = 0;
-  virtual void run(const ScatterAddCall& call) = 0;
+  virtual void run(const ScatterCall& call) = 0;
   virtual void run(const BagCall& call) = 0;
   virtual void run(const RowDotCall& call) = 0;
   virtual void run(const CheckIndicesCall& call) = 0;

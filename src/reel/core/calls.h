@@ -207,7 +207,7 @@ enum class Combine : uint8_t { add, product, max, min, assign };
 /// Combines the values, which do not overlap it, with the table. The sum or product for each element of the table is
 /// formed in `accumulation_dtype` and rounded once, in an order that no run and no thread count changes. Unless the
 /// table is fresh, the cost does not grow with its size.
-struct ScatterAddCall {
+struct ScatterCall {
   Picks picks;
   bool fresh;     ///< For `add`: the table is contiguous and uninitialized. Treat it as zeros, and write all of it.
   bool distinct;  ///< No element is hit twice. If the table is fresh too, every element is hit.

@@ -30,7 +30,7 @@ class CpuBackend final : public Backend {
   void run(const CrossEntropyCall& call) override { cpu::cross_entropy(call); }
   void run(const CrossEntropyGradientCall& call) override { cpu::cross_entropy_gradient(call); }
   void run(const GatherCall& call) override { cpu::gather(call); }
-  void run(const ScatterAddCall& call) override { cpu::scatter_add(call); }
+  void run(const ScatterCall& call) override { cpu::scatter(call); }
   void run(const BagCall& call) override { cpu::bag(call); }
   void run(const RowDotCall& call) override { cpu::row_dot(call); }
   void run(const CheckIndicesCall& call) override { cpu::check_indices(call); }

@@ -17,7 +17,7 @@ void softmax_gradient(const SoftmaxGradientCall& call);
 void cross_entropy(const CrossEntropyCall& call);
 void cross_entropy_gradient(const CrossEntropyGradientCall& call);
 void gather(const GatherCall& call);
-void scatter_add(const ScatterAddCall& call);
+void scatter(const ScatterCall& call);
 void bag(const BagCall& call);
 void row_dot(const RowDotCall& call);
 void check_indices(const CheckIndicesCall& call);

@@ -248,7 +248,7 @@ void combine_in_wide_rows(const Picks& picks, Combine combine, bool zeros) {
 
 }  // namespace
 
-void scatter_add(const ScatterAddCall& call) {
+void scatter(const ScatterCall& call) {
   const Picks& picks = call.picks;
   const int64_t values = value_elements(picks);
   if (call.in_place || picks.indices.bounds.size == 0) {

@@ -37,7 +37,7 @@ class CudaBackend final : public Backend {
   void run(const CrossEntropyCall& call) override { dispatch(cross_entropy, call); }
   void run(const CrossEntropyGradientCall& call) override { dispatch(cross_entropy_gradient, call); }
   void run(const GatherCall& call) override { dispatch(gather, call); }
-  void run(const ScatterAddCall& call) override { dispatch(scatter_add, call); }
+  void run(const ScatterCall& call) override { dispatch(scatter, call); }
   void run(const BagCall& call) override { dispatch(sum_bags, call); }
   void run(const RowDotCall& call) override { dispatch(row_dot, call); }
   void run(const CheckIndicesCall& call) override { dispatch(check_indices, call); }

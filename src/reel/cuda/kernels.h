@@ -18,7 +18,7 @@ void softmax_gradient(Context& context, const SoftmaxGradientCall& call);
 void cross_entropy(Context& context, const CrossEntropyCall& call);
 void cross_entropy_gradient(Context& context, const CrossEntropyGradientCall& call);
 void gather(Context& context, const GatherCall& call);
-void scatter_add(Context& context, const ScatterAddCall& call);
+void scatter(Context& context, const ScatterCall& call);
 void sum_bags(Context& context, const BagCall& call);
 void row_dot(Context& context, const RowDotCall& call);
 void check_indices(Context& context, const CheckIndicesCall& call);

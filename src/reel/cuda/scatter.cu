@@ -62,7 +62,8 @@ std::optional<Strip> plan_strips(const Context& context, const Picks& picks) {
 template <class Rule, class T = typename Rule::Element>
 __global__ void __launch_bounds__(Strip::kThreads, 1)
     permute_strips(T* __restrict__ table, const T* __restrict__ values, const __grid_constant__ IndexArray indices,
-                   const __grid_constant__ TableLayout<int64_t> layout, Strip strip, Rule rule, bool fresh, WriteGuard guard) {
+                   const __grid_constant__ TableLayout<int64_t> layout, Strip strip, Rule rule, bool fresh,
+                   WriteGuard guard) {
   constexpr int kAhead = sizeof(T) > 8 ? 2 : kValuesPerThread;  // More would spill registers.
   if (guard.blocks()) return;
   const auto [o, number] = strip.across.divide(blockIdx.x);
@@ -94,11 +95,12 @@ __global__ void __launch_bounds__(Strip::kThreads, 1)
   const int64_t origin = layout.lane(o, i);
   for (int row = first_row; row < length; row += leap) {
     T& element = table[origin + row * layout.stride];
-    element = rule.update(fresh || rule.assigns() ? T{} : element, convert<typename Rule::Partial>(lane[row << strip.column_bits]));
+    element = rule.update(fresh || rule.assigns() ? T{} : element,
+                          convert<typename Rule::Partial>(lane[row << strip.column_bits]));
   }
 }
 
-void permute(Context& context, const ScatterAddCall& call, const IndexArray& indices) {
+void permute(Context& context, const ScatterCall& call, const IndexArray& indices) {
   const Picks& picks = call.picks;
   const std::optional<Strip> strip = plan_strips(context, picks);
   const WriteGuard guard = context.write_guard(call.in_place);
@@ -111,14 +113,15 @@ void permute(Context& context, const ScatterAddCall& call, const IndexArray& ind
     }
     visit_index(is_narrow(picks), [&]<class Index>() {
       const Pairing<Index> pairing(picks, indices);
-      launch(context, scatter_distinct<Rule, Index>, pairing.template grid<kValuesPerThread>(), table, values, pairing, rule, call.fresh, guard);
+      launch(context, scatter_distinct<Rule, Index>, pairing.template grid<kValuesPerThread>(), table, values, pairing,
+             rule, call.fresh, guard);
     });
   });
 }
 
 /// An assignment moves bits, so it takes them as the widest integers that it can. Only the rule for complex numbers,
 /// which never converts them, is left with elements that no integer holds.
-ScatterAddCall as_integers(ScatterAddCall call) {
+ScatterCall as_integers(ScatterCall call) {
   const int64_t bytes = std::min(widest_access(call.picks), size_of(int64));
   if (bytes < size_of(call.picks.dtype)) return call;
   call.picks = in_words(call.picks, bytes);
@@ -126,7 +129,7 @@ ScatterAddCall as_integers(ScatterAddCall call) {
   return call;
 }
 
-void route(Context& context, const ScatterAddCall& call) {
+void route(Context& context, const ScatterCall& call) {
   const IndexArray indices(context, call.picks.indices);
   if (call.picks.indices.bounds.size == 0) return check_all(context, indices, count_indices(call.picks));
   // Sorting reads every index before anything is written, so it needs no pass to check them.
@@ -138,7 +141,7 @@ void route(Context& context, const ScatterAddCall& call) {
 
 }  // namespace
 
-void scatter_add(Context& context, const ScatterAddCall& call) {
+void scatter(Context& context, const ScatterCall& call) {
   call.combine == Combine::assign ? route(context, as_integers(call)) : route(context, call);
 }
 

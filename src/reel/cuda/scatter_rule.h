@@ -110,7 +110,7 @@ class ScatterRule {
 
 /// Calls `visitor` with the `ScatterRule` of `call`.
 template <class Visitor>
-void visit_rule(const ScatterAddCall& call, Visitor&& visitor) {
+void visit_rule(const ScatterCall& call, Visitor&& visitor) {
   visit_dtype(call.picks.dtype, [&]<class T>() {
     visitor(ScatterRule<std::conditional_t<std::is_integral_v<T>, SortKey<T>, T>>(call.combine, call.picks.dtype));
   });

@@ -275,7 +275,7 @@ void combine_levels(Context& context, const Rule& rule, typename Rule::Element* 
 }
 
 template <class Rule, int N>
-void combine_picks(Context& context, const Rule& rule, const ScatterAddCall& call, const Destinations& destinations,
+void combine_picks(Context& context, const Rule& rule, const ScatterCall& call, const Destinations& destinations,
                    Level level) {
   using T = typename Rule::Element;
   const Picks& picks = call.picks;
@@ -303,7 +303,7 @@ void sort_destinations(Context& context, const Destinations& destinations, int64
 
 }  // namespace
 
-void scatter_sorted(Context& context, const ScatterAddCall& call, const IndexArray& indices) {
+void scatter_sorted(Context& context, const ScatterCall& call, const IndexArray& indices) {
   const Picks& picks = call.picks;
   const Destinations destinations(picks, indices);
   const int64_t count = count_indices(picks);

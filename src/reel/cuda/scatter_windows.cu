@@ -164,7 +164,7 @@ __global__ void __launch_bounds__(kBlockSize, kBlocksPerMultiprocessor)
 
 }  // namespace
 
-bool suits_windows(const ScatterAddCall& call) {
+bool suits_windows(const ScatterCall& call) {
   // A warp takes its steps one after another, which bounds both its time and the length of a running sum.
   constexpr int64_t kMostSteps = 256;
   // Up to this much work and this many steps, a launch costs more than the kernel.
@@ -185,7 +185,7 @@ bool suits_windows(const ScatterAddCall& call) {
   return elements + reads <= kSortCost * count_values(picks) + (call.fresh ? 2 * elements : 0);
 }
 
-void scatter_in_windows(Context& context, const ScatterAddCall& call, const IndexArray& indices) {
+void scatter_in_windows(Context& context, const ScatterCall& call, const IndexArray& indices) {
   const Picks& picks = call.picks;
   const Windows windows(picks);
   const Problem problem{.windows = windows,

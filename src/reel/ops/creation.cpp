@@ -55,8 +55,10 @@ Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step, std::
   // Wide enough to hold the distance between any two int64 exactly.
   using Wide = __int128_t;
   const Wide span = Wide{stop.integer()} - start.integer();
-  const Wide whole_steps = given == int64 ? (span + step.integer() + (step.integer() > 0 ? -1 : 1)) / step.integer() : 0;
-  const double steps = given == int64 ? static_cast<double>(whole_steps) : std::ceil((stop.real() - start.real()) / step.real());
+  const Wide whole_steps =
+      given == int64 ? (span + step.integer() + (step.integer() > 0 ? -1 : 1)) / step.integer() : 0;
+  const double steps =
+      given == int64 ? static_cast<double>(whole_steps) : std::ceil((stop.real() - start.real()) / step.real());
   if (!(steps < 0x1p53)) {
     op.fail<ValueError>("there are too many steps of {} from {} to {}", step.real(), start.real(), stop.real());
   }

@@ -66,7 +66,7 @@ Tensor few_positions_in(const Tensor& whole, const Tensor& view, const Tensor& i
 
 Picking every_axis(const char* op, const Tensor& whole) { return {.op = op, .axis = 0, .span = whole.shape().rank()}; }
 
-// Calls `use(call)` with a GatherCall or a ScatterAddCall whose picks are set.
+// Calls `use(call)` with a GatherCall or a ScatterCall whose picks are set.
 template <class Call, class Use>
 void with_picks(const Op& op, const Tensor& table, const Tensor& index, void* values, Picking picking, const Use& use) {
   const Layout& layout = table.impl().layout;
@@ -104,7 +104,7 @@ void launch_scatter(const Op& op, const Tensor& table, const Tensor& index, cons
     return;
   }
   const Packed terms(op, values, table.dtype());
-  with_picks<ScatterAddCall>(op, table, index, terms.data(), picking, [&](ScatterAddCall& call) {
+  with_picks<ScatterCall>(op, table, index, terms.data(), picking, [&](ScatterCall& call) {
     call.fresh = fresh;
     call.distinct = picking.pairing == Pairing::distinct && (!fresh || values.numel() == table.numel());
     call.in_place = target == Target::existing;
