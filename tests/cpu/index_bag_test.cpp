@@ -17,7 +17,9 @@ Tensor make_table(int64_t width, DType dtype) {
   return table;
 }
 
-Indices indices_of(const Tensor& ids, bool wraps) { return {ids.data_ptr(), ids.dtype(), {"test", kRows, 0, wraps}}; }
+Indices indices_of(const Tensor& ids, const Tensor& table, bool wraps) {
+  return {ids.data_ptr(), ids.dtype(), {"test", table.size(0), 0, wraps}};
+}
 
 struct Bags {
   Tensor table, ids, weights;
@@ -29,8 +31,9 @@ struct Bags {
   Tensor run(bool winners) const {
     Tensor out = full(shape(), 77, winners ? int64 : table.dtype());
     cpu_backend().run(BagCall{out.data_ptr(), table.data_ptr(), table.dtype(), table.strides()[0], table.size(1),
-                              indices_of(ids, false), ids.numel(), weights.defined() ? weights.data_ptr() : nullptr,
-                              offsets.data(), out.size(0), skipped, winners});
+                              indices_of(ids, table, false), ids.numel(),
+                              weights.defined() ? weights.data_ptr() : nullptr, offsets.data(), out.size(0), skipped,
+                              winners});
     return out;
   }
 
@@ -94,6 +97,13 @@ TEST_CASE("bags clamp their offsets, and are the same however threads share them
   Bags{table, randint(0, kRows, {1600}), {}, to_vector<int64_t>(sort(randint(0, 1600, {200})).values)}.check();
 }
 
+TEST_CASE("bags prefetch from a large table without reading past their ids", "[cpu]") {
+  for (const int64_t width : {3, 200}) {
+    const Tensor table = randint(-9, 10, {140000 / width, width}).to(float32);
+    Bags{table, randint(0, table.size(0), {300}), {}, {0, 5, 250, 298, 300}}.check();
+  }
+}
+
 TEST_CASE("bags of 16-bit floats are summed in float32", "[cpu]") {
   const Bags bags{ones({kRows, 5}, bfloat16), zeros({600}, int64), {}, {0, 600}};
   CHECK_THAT(bags.run(false), IsEqual(full({1, 5}, 600, bfloat16)));
@@ -101,8 +111,8 @@ TEST_CASE("bags of 16-bit floats are summed in float32", "[cpu]") {
 
 Tensor row_dot(const Tensor& a, const Tensor& lefts, const Tensor& b, const Tensor& rights) {
   Tensor out = empty(lefts.shape(), a.dtype());
-  const RowDotCall::Side left{a.data_ptr(), a.strides()[0], indices_of(lefts, true)};
-  const RowDotCall::Side right{b.data_ptr(), b.strides()[0], indices_of(rights, false)};
+  const RowDotCall::Side left{a.data_ptr(), a.strides()[0], indices_of(lefts, a, true)};
+  const RowDotCall::Side right{b.data_ptr(), b.strides()[0], indices_of(rights, b, false)};
   cpu_backend().run(RowDotCall{out.data_ptr(), a.dtype(), left, right, out.numel(), a.size(1)});
   return out;
 }

@@ -15,12 +15,15 @@ namespace {
 
 // The most sums that stay in registers on every target. Wider rows take several passes over a bag.
 constexpr int kMostVectors = 8;
+// A wide row is read in several passes, each of which needs this many of its pieces in flight.
+constexpr int64_t kFewestAhead = 4;
 // Winners are found for this many columns at a time.
 constexpr int64_t kWinnerColumns = 256;
 
-HWY_INLINE void prefetch_bytes(const void* start, int64_t bytes) {
-  for (int64_t at = 0; at < bytes; at += kLineBytes) prefetch(start, at);
-  prefetch(start, bytes - 1);
+// How many entries ahead to prefetch, or 0 if the table is in the cache.
+int64_t entries_ahead(const BagCall& call) {
+  const int64_t row_bytes = call.width * size_of(call.dtype);
+  return call.ids.bounds.size <= kCachedTableBytes / row_bytes ? 0 : std::max(rows_ahead(row_bytes), kFewestAhead);
 }
 
 // Calls `visit(k, row)` for the entries of a bag that are not skipped. `row` starts at the first of some columns.
@@ -29,10 +32,16 @@ HWY_INLINE void for_each_entry(const BagCall& call, const int64_t* ids, int64_t 
                                int64_t ahead, const Visit& visit) {
   const S* const table = static_cast<const S*>(call.table) + (call.count == 0 ? 0 : column);
   const int64_t stride = call.stride;
-  const int64_t last = call.count - 1;
   const int64_t end = std::min(call.offsets[bag + 1], call.count);
-  for (int64_t k = std::max<int64_t>(call.offsets[bag], 0); k < end; ++k) {
-    prefetch_bytes(table + ids[std::min(k + ahead, last)] * stride, columns * int64_t{sizeof(S)});
+  const int64_t prefetched_end = ahead == 0 ? 0 : std::min(end, call.count - ahead);
+  int64_t k = std::max<int64_t>(call.offsets[bag], 0);
+  for (; k < prefetched_end; ++k) {
+    const S* const later = table + ids[k + ahead] * stride;
+    for (int64_t i = 0; i < columns; i += kLineBytes / sizeof(S)) prefetch(later + i, 0);
+    prefetch(later + columns - 1, 0);
+    if (ids[k] != call.skipped) visit(k, table + ids[k] * stride);
+  }
+  for (; k < end; ++k) {
     if (ids[k] != call.skipped) visit(k, table + ids[k] * stride);
   }
 }
@@ -45,22 +54,26 @@ HWY_NOINLINE void sum_bags_as(const BagCall call, const int64_t* ids, int64_t be
   const int64_t columns = std::min(kVectors * kLanes, call.width);
   const int64_t last_vector = std::max<int64_t>(columns - kLanes, 0);
   const auto start = [=](int v) { return v < kVectors / 2 ? v * kLanes : std::min(v * kLanes, last_vector); };
-  const int64_t ahead = std::max<int64_t>(rows_ahead(call.width * int64_t{sizeof(S)}), 4);
+  const int64_t ahead = entries_ahead(call);
   const S* const weights = static_cast<const S*>(call.weights);
   for (int64_t bag = begin; bag < end; ++bag) {
     for (int64_t done = 0; done < call.width; done += columns) {
       const int64_t column = std::min(done, call.width - columns);
-      Vector<T> sums[kVectors];
+      // In a narrow row two sets of sums take turns, since one would wait for its own additions.
+      Vector<T> sums[kVectors], others[kVectors];
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) sums[v] = Vector<T>(0);
+      for (int v = 0; v < kVectors; ++v) sums[v] = others[v] = Vector<T>(0);
       for_each_entry<S>(call, ids, bag, column, columns, ahead, [&](int64_t k, const S* row) REEL_VECTOR_LAMBDA {
         const Vector<T> weight(weights == nullptr ? T(1) : static_cast<T>(weights[k]));
 #pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) sums[v] = fma(weight, load(row + start(v), lanes), sums[v]);
+        for (int v = 0; v < kVectors; ++v) {
+          sums[v] = fma(weight, load(row + start(v), lanes), sums[v]);
+          if constexpr (kVectors <= 2) std::swap(sums[v], others[v]);
+        }
       });
       S* const out = static_cast<S*>(call.out) + bag * call.width + column;
 #pragma GCC unroll 8
-      for (int v = 0; v < kVectors; ++v) store(sums[v], out + start(v), lanes);
+      for (int v = 0; v < kVectors; ++v) store(kVectors <= 2 ? sums[v] + others[v] : sums[v], out + start(v), lanes);
     }
   }
 }
@@ -77,7 +90,7 @@ void sum_bags(const BagCall& call, const int64_t* ids, int64_t begin, int64_t en
 template <class S>
 HWY_NOINLINE void find_winners(const BagCall call, const int64_t* ids, int64_t begin, int64_t end) {
   using T = Wide<S>;
-  const int64_t ahead = rows_ahead(call.width * int64_t{sizeof(S)});
+  const int64_t ahead = entries_ahead(call);
   for (int64_t bag = begin; bag < end; ++bag) {
     for (int64_t column = 0; column < call.width; column += kWinnerColumns) {
       const int64_t columns = std::min(kWinnerColumns, call.width - column);

@@ -111,14 +111,15 @@ HWY_INLINE void reduce_lines(const T* values, int64_t rows, bool descending, Key
 }
 
 // Writes a line of minima for each tile of `count` elements. A column with no element gets the largest key.
+// Tiles of one row give the keys themselves, padded in the same way to a multiple of `kWordBits`.
 template <class T, class Key = std::make_signed_t<SortKey<T>>>
 void find_minima(const SortInput& in, int64_t first, int64_t count, int64_t rows, Key* HWY_RESTRICT minima) {
   constexpr Key kLargest = std::numeric_limits<Key>::max();
   const T* values = static_cast<const T*>(in.data) + first;
   const bool descending = in.descending;
   if (rows == 1) {
+    std::fill_n(minima + (count - 1) / kWordBits * kWordBits, kWordBits, kLargest);
     for (int64_t k = 0; k < count; ++k) minima[k] = key_of<T>(bits_at(values + k), descending);
-    for (int64_t k = count; k % kColumns<Key> != 0; ++k) minima[k] = kLargest;
     return;
   }
   for (; count > 0; minima += kColumns<Key>) {
@@ -204,7 +205,7 @@ int64_t list_as(void (*minima_of)(const SortInput&, int64_t, int64_t, int64_t, K
   minima_of(in, begin, end - begin, rows, minima);
   Key threshold = find_threshold(minima, tiles * kColumns<Key>, keep, minima + tiles * kColumns<Key>);
 
-  alignas(kLineBytes) std::array<Key, kChunk> keys{};
+  alignas(kLineBytes) std::array<Key, kChunk> keys;
   int64_t listed = 0;
   bool ties_matter = true;
   int64_t fetched = end * int64_t{sizeof(Key)} + kLeadBytes;
@@ -266,7 +267,7 @@ Shortlist::Shortlist(DType dtype, int64_t length, int64_t keep) : keep_(keep) {
   const auto balanced =
       static_cast<int64_t>(std::sqrt(static_cast<double>(kMinimaCost * lines) / static_cast<double>(keep)));
   rows_ = std::max<int64_t>(std::min(std::max(balanced, kFewestRows), length / (kMinimaPerPlace * keep)), 1);
-  work_bytes_ = 2 * ((lines + rows_ - 1) / rows_) * kLineBytes;
+  work_bytes_ = 2 * ((lines + rows_ - 1) / rows_) * kLineBytes + kWordBits * size_of(dtype);
   most_listed_ = std::min(length, most_reaching(keep) * rows_ + keep + kWordBits);
 }
 

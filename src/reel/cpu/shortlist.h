@@ -16,6 +16,7 @@ class Shortlist {
   int64_t most_listed() const { return most_listed_; }
 
   /// Writes rising positions that include the first `keep` of the elements [begin, end), and returns how many.
+  /// If `keep` is 1, the list starts with that one.
   int64_t list(const SortInput& in, int64_t begin, int64_t end, std::byte* work, int64_t* positions) const;
 
  private:

@@ -17,8 +17,9 @@ constexpr int64_t kTileElements = 16384;
 constexpr int64_t kTileLanes = 16;
 // With fewer lanes each, threads would fight over the lines of the output. They share each tile instead.
 constexpr int64_t kLanesApart = 64;
-// Setting up a shortlist costs about as much as sorting this many elements.
+// Setting up a shortlist costs about as much as sorting this many elements, or the second number if it needs no sort.
 constexpr int64_t kShortlistSetup = 128;
+constexpr int64_t kFirstOnlySetup = 62;
 // A shortlist reads this many elements in the time that a sort takes for one.
 constexpr int64_t kShortlistSpeedup = 16;
 
@@ -72,6 +73,11 @@ void sort_long_row(const Rows& row, int threads) {
   });
 }
 
+void sort_whole_rows(const Rows& rows, int64_t lanes, int threads) {
+  if (rows.length <= kShortLength) return sort_short_rows(rows, lanes);
+  for (int64_t lane = 0; lane < lanes; ++lane) sort_long_row(rows.from(lane), threads);
+}
+
 // Sorts whole lanes, a few at a time, and keeps the start of each.
 void sort_and_cut(const Rows& rows, int64_t lanes, int threads) {
   const int64_t length = rows.length;
@@ -80,7 +86,7 @@ void sort_and_cut(const Rows& rows, int64_t lanes, int threads) {
   for (int64_t first = 0; first < lanes; first += step) {
     const int64_t count = std::min(step, lanes - first);
     const Rows whole{rows.from(first).in, nullptr, order.data(), length, length};
-    length <= kShortLength ? sort_short_rows(whole, count) : sort_long_row(whole, threads);
+    sort_whole_rows(whole, count, threads);
     for (int64_t lane = 0; lane < count; ++lane) {
       const Rows row = rows.from(first + lane);
       std::copy_n(order.data() + lane * length, row.keep, row.indices);
@@ -111,24 +117,28 @@ void sort_shortlists(const Rows& rows, int64_t lanes, int threads) {
     for (int part = 1; part < parts; count += counts[part++]) {
       std::memmove(positions.data() + count, positions.data() + part * room, counts[part] * sizeof(int64_t));
     }
-    pick_elements(row.in, positions.data(), count, listed.data());
-    const Rows list{{listed.data(), row.in.dtype, row.in.descending}, nullptr, order.data(), count, count};
-    count <= kShortLength ? sort_short_rows(list, 1)
-                          : sort_long_row(list, std::min(threads, parts_for(count, kSortGrain)));
+    if (keep == 1 && parts == 1) {
+      order.data()[0] = 0;
+    } else {
+      pick_elements(row.in, positions.data(), count, listed.data());
+      const Rows list{{listed.data(), row.in.dtype, row.in.descending}, nullptr, order.data(), count, count};
+      sort_whole_rows(list, 1, std::min(threads, parts_for(count, kSortGrain)));
+    }
     for (int64_t k = 0; k < keep; ++k) row.indices[k] = positions.data()[order.data()[k]];
     pick_elements(row.in, row.indices, keep, row.values);
   }
 }
 
-bool shortlist_pays(int64_t length, int64_t keep) { return length > kShortlistSetup + 2 * keep; }
+bool shortlist_pays(int64_t length, int64_t keep) {
+  return length > (keep == 1 ? kFirstOnlySetup : kShortlistSetup) + 2 * keep;
+}
 
 // Takes the lanes one after another, each on all the threads.
 void sort_in_turn(const Rows& rows, int64_t lanes, int threads) {
   if (lanes == 0) return;
   if (shortlist_pays(rows.length, rows.keep)) return sort_shortlists(rows, lanes, threads);
   if (rows.keep < rows.length) return sort_and_cut(rows, lanes, threads);
-  if (rows.length <= kShortLength) return sort_short_rows(rows, lanes);
-  for (int64_t lane = 0; lane < lanes; ++lane) sort_long_row(rows.from(lane), threads);
+  sort_whole_rows(rows, lanes, threads);
 }
 
 // Threads take whole lanes as far as those go round. The rest, if they are long enough, are each shared by all.
