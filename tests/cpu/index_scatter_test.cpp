@@ -84,7 +84,7 @@ void check_in_place(const Tensor& base, const View& view, int axis, int64_t coun
 
 TEST_CASE("scatter adds rows of every length and dtype", "[cpu]") {
   for (const DType dtype : {float16, bfloat16, float32, float64, complex64, complex128}) {
-    for (int64_t width = 1; width <= 35; ++width) check_gradient({5, width}, dtype, 0, {19});
+    for (int64_t width = 1; width <= 67; ++width) check_gradient({5, width}, dtype, 0, {19});
     check_gradient({300, 21}, dtype, 0, {19});
     check_gradient({7, 300}, dtype, 1, {7, 19});
     check_gradient({7, 5}, dtype, 1, {7, 190});

@@ -108,6 +108,36 @@ void combine_exact(const RowUpdates& updates) {
   });
 }
 
+// The same, for rows of `kLines` cache lines and part of another, where the general loop's bookkeeping would cost more
+// than the row.
+template <class Rule, int kLines>
+HWY_NOINLINE void combine_few_lines(const RowUpdates& updates, int64_t width) {
+  using Sum = typename Rule::Sum;
+  constexpr int kLine = kLineBytes / sizeof(Sum);
+  const auto* from = reinterpret_cast<const Sum*>(updates.values);
+  uint8_t* const base = updates.base;
+  const int64_t* const offsets = updates.batch.offsets;
+  const int64_t count = updates.batch.count;
+  const int64_t last = updates.batch.listed - 1;
+  const Lookahead lookahead = updates.batch.lookahead;
+  for (int64_t j = 0; j < count; j += kLineBytes / sizeof(int64_t)) lookahead.prefetch_index(j);
+  for (int64_t j = 0; j < count; ++j, from += width) {
+    const uint8_t* const later = base + offsets[std::min(j + rows_ahead(2 * (kLines + 1) * kLineBytes), last)];
+    auto* const to = reinterpret_cast<Sum*>(base + offsets[j]);
+#pragma GCC unroll 4
+    for (int line = 0; line <= kLines; ++line) {
+      if (line < kLines || width > kLines * kLine) {
+        prefetch(later, line * kLineBytes);
+        prefetch(from, kStreamLead + line * kLineBytes);
+      }
+      if (line < kLines) Rule::template apply<kLine>(to + line * kLine, from + line * kLine);
+    }
+    if (width == kLines * kLine) continue;
+    prefetch(later, width * int64_t{sizeof(Sum)} - 1);
+    combine_tail<Rule, kLine / 2>(to + kLines * kLine, from + kLines * kLine, width);
+  }
+}
+
 template <class Rule>
 void combine_rows(const RowUpdates& updates) {
   using Sum = typename Rule::Sum;
@@ -121,6 +151,15 @@ void combine_rows(const RowUpdates& updates) {
       if (width == 2) return combine_exact<Rule, 2>(updates);
       if (width == 4) return combine_exact<Rule, 4>(updates);
       if (width == 8) return combine_exact<Rule, 8>(updates);
+    }
+    if constexpr (Rule::kCommon && std::is_floating_point_v<Sum>) {
+      switch (width / kLine) {
+        case 0: return combine_few_lines<Rule, 0>(updates, width);
+        case 1: return combine_few_lines<Rule, 1>(updates, width);
+        case 2: return combine_few_lines<Rule, 2>(updates, width);
+        case 3: return combine_few_lines<Rule, 3>(updates, width);
+        default: break;
+      }
     }
   }
   const int64_t* const offsets = batch.offsets;
