@@ -213,6 +213,7 @@ struct ScatterCall {
   bool distinct;  ///< No element is hit twice. If the table is fresh too, every element is hit.
   bool in_place;  ///< The table is a user's tensor: check every index before writing anything.
   Combine combine;
+  double scale = 1;  ///< Multiplies the values first. Only `add` in float32 or float64, into a table that is not fresh.
 };
 
 /// Sums runs of a matrix's rows, with no temporary that grows as entries times width:

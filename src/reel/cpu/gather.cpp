@@ -176,7 +176,8 @@ HWY_EXPORT(copy_rows);
 HWY_EXPORT(stream_rows);
 HWY_EXPORT(copy_strided);
 
-// An output this large would push the table out of the last cache, and be gone itself before it is read.
+// This much output for each thread would push the table out of the last cache, and be gone itself before it is read.
+// Threads share the bandwidth of streaming stores, but each has its own path to the cache.
 constexpr int64_t kStreamedBytes = 10 << 20;
 // A strided axis at least this long is walked by a loop of its own; a shorter one has each element listed.
 constexpr int64_t kStridedRow = 8;
@@ -201,7 +202,7 @@ void gather_rows(const Picks& picks, const RowShape& shape, const Copy& copy, co
 void gather_adjacent(const Picks& picks) {
   const RowShape shape(picks);
   const int64_t bytes = shape.width * size_of(picks.dtype);
-  const bool streams = shape.total * bytes >= kStreamedBytes && bytes >= kLineBytes;
+  const bool streams = shape.total * bytes >= kStreamedBytes * get_num_threads() && bytes >= kLineBytes;
   const auto kernel = streams ? &HWY_DYNAMIC_DISPATCH(stream_rows) : &HWY_DYNAMIC_DISPATCH(copy_rows);
   gather_rows(
       picks, shape, [&](uint8_t* out, const uint8_t* base, const RowBatch& batch) { kernel(out, base, batch, bytes); },

@@ -36,14 +36,17 @@ class Scatter {
  public:
   // The table holds `table_dtype`: the values' own, or float32 for 16-bit floats. With `zero` it is contiguous, and is
   // zeroed first.
-  Scatter(const Picks& picks, DType table_dtype, Combine combine, bool zero)
+  Scatter(const Picks& picks, DType table_dtype, Combine combine, bool zero, double scale = 1)
       : picks_(picks),
         shape_(picks),
         dtype_(table_dtype),
         element_(size_of(table_dtype)),
         combine_(combine),
-        kernel_(table_dtype == picks.dtype ? row_kernel(combine, table_dtype) : widening_kernel(combine, picks.dtype)),
-        zero_(zero) {}
+        kernel_(scale != 1                   ? scaling_kernel(table_dtype)
+                : table_dtype == picks.dtype ? row_kernel(combine, table_dtype)
+                                             : widening_kernel(combine, picks.dtype)),
+        zero_(zero),
+        scale_(scale) {}
 
   void run() const {
     const int64_t row_bytes = shape_.width * element_;
@@ -75,8 +78,8 @@ class Scatter {
 
   void apply(uint8_t* table, const RowBatch& batch, const uint16_t* sources) const {
     const int64_t bytes = shape_.width * size_of(picks_.dtype);
-    kernel_(
-        {batch, table + batch.base, static_cast<const uint8_t*>(picks_.values) + batch.first * bytes, sources, bytes});
+    kernel_({batch, table + batch.base, static_cast<const uint8_t*>(picks_.values) + batch.first * bytes, sources,
+             bytes, scale_});
   }
 
   int64_t count_shares() const {
@@ -188,6 +191,7 @@ class Scatter {
   Combine combine_;
   RowKernel kernel_;
   bool zero_;
+  double scale_;
 };
 
 // Combines 16-bit values in a float32 copy of the whole table.
@@ -257,7 +261,7 @@ void scatter(const ScatterCall& call) {
   const Combine combine = call.fresh && call.distinct ? Combine::assign : call.combine;
   const bool rounds_often = combine == Combine::product || (combine == Combine::add && !call.distinct);
   if (!rounds_often || (picks.dtype != float16 && picks.dtype != bfloat16)) {
-    const Scatter scatter(picks, picks.dtype, combine, call.fresh);
+    const Scatter scatter(picks, picks.dtype, combine, call.fresh, call.scale);
     return call.distinct ? scatter.run_distinct() : scatter.run();
   }
   const int64_t elements = table_elements(picks);

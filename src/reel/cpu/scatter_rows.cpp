@@ -143,7 +143,7 @@ void combine_rows(const RowUpdates& updates) {
   using Sum = typename Rule::Sum;
   using Value = typename Rule::Value;
   constexpr int kLine = kLineBytes / sizeof(Sum);
-  const auto [batch, base, values, sources, bytes] = updates;
+  const auto [batch, base, values, sources, bytes, scale] = updates;
   const int64_t width = bytes / int64_t{sizeof(Value)};
   if (sources == kAllRows.data()) {
     if (width == 1) return combine_exact<Rule, 1>(updates);
@@ -189,6 +189,25 @@ void combine_rows(const RowUpdates& updates) {
     }
   }
 }
+
+template <class T>
+void add_scaled_rows(const RowUpdates& updates) {
+  const auto [batch, base, values, sources, bytes, scale] = updates;
+  const Vector<T> factor(static_cast<T>(scale));
+  const int64_t ahead = rows_ahead(2 * bytes);
+  for (int64_t j = 0, count = batch.count, last = batch.listed - 1; j < count; ++j) {
+    const uint8_t* const later = base + batch.offsets[std::min(j + ahead, last)];
+    auto* const to = reinterpret_cast<T*>(base + batch.offsets[j]);
+    const auto* const from = reinterpret_cast<const T*>(values + sources[j] * bytes);
+    for_each_vector<T>(bytes / int64_t{sizeof(T)}, [&](int64_t i, auto lanes) REEL_VECTOR_LAMBDA {
+      prefetch(later, i * int64_t{sizeof(T)});
+      store(load(to + i, lanes) + load(from + i, lanes) * factor, to + i, lanes);
+    });
+    prefetch(later, bytes - 1);
+  }
+}
+
+RowKernel choose_scaling(DType dtype) { return dtype == float32 ? add_scaled_rows<float> : add_scaled_rows<double>; }
 
 template <Combine kCombine>
 RowKernel choose_for(DType dtype) {
@@ -255,11 +274,14 @@ HWY_AFTER_NAMESPACE();
 namespace reel::cpu {
 namespace {
 HWY_EXPORT(choose);
+HWY_EXPORT(choose_scaling);
 HWY_EXPORT(choose_widening);
 HWY_EXPORT(convert_half_rows);
 }  // namespace
 
 RowKernel row_kernel(Combine combine, DType dtype) { return HWY_DYNAMIC_DISPATCH(choose)(combine, dtype); }
+
+RowKernel scaling_kernel(DType dtype) { return HWY_DYNAMIC_DISPATCH(choose_scaling)(dtype); }
 
 RowKernel widening_kernel(Combine combine, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(choose_widening)(combine, dtype);

@@ -12,7 +12,8 @@ struct RowUpdates {
   uint8_t* base;
   const uint8_t* values;
   const uint16_t* sources;
-  int64_t bytes;  ///< In a row of the values.
+  int64_t bytes;     ///< In a row of the values.
+  double scale = 1;  ///< For `scaling_kernel`.
 };
 
 /// The `sources` of a batch from which no row was dropped.
@@ -29,6 +30,9 @@ RowKernel row_kernel(Combine combine, DType dtype);
 
 /// Adds or multiplies rows of 16-bit floats into a table of float32.
 RowKernel widening_kernel(Combine combine, DType dtype);
+
+/// Adds a multiple of rows of float32 or float64 to a table of the same.
+RowKernel scaling_kernel(DType dtype);
 
 /// Converts the rows of a 16-bit table that start `offsets` bytes into it to packed rows of floats, or back.
 void convert_rows(Buffer table, const int64_t* offsets, int64_t count, int64_t width, float* packed, bool widen);

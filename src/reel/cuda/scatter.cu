@@ -139,9 +139,32 @@ void route(Context& context, const ScatterCall& call) {
   scatter_in_windows(context, call, indices);
 }
 
+// The sort costs far more than one more pass over the values, so the routes need not know of the scale.
+void route_scaled(Context& context, ScatterCall call) {
+  const DType dtype = call.picks.dtype;
+  const int64_t count = count_values(call.picks);
+  const Scratch<std::byte> scaled = context.scratch<std::byte>(count * size_of(dtype));
+  MapCall multiply{Formula::multiply,
+                   dtype,
+                   false,
+                   {Buffer{scaled.data(), dtype}, {call.picks.values, dtype}, {nullptr, dtype}},
+                   {},
+                   {}};
+  if (dtype == float32) {
+    multiply.constants[2] = std::bit_cast<Constant>(std::array<float, 4>{static_cast<float>(call.scale)});
+  } else {
+    multiply.constants[2] = std::bit_cast<Constant>(std::array<double, 2>{call.scale});
+  }
+  multiply.loop.add_outer(count, {1, 1, 0, 0});
+  map(context, multiply);
+  call.picks.values = scaled.data();
+  route(context, call);
+}
+
 }  // namespace
 
 void scatter(Context& context, const ScatterCall& call) {
+  if (call.scale != 1) return route_scaled(context, call);
   call.combine == Combine::assign ? route(context, as_integers(call)) : route(context, call);
 }
 

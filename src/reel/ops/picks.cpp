@@ -97,7 +97,7 @@ void with_picks(const Op& op, const Tensor& table, const Tensor& index, void* va
 
 // A `fresh` table is contiguous and uninitialized, and counts as zeros.
 void launch_scatter(const Op& op, const Tensor& table, const Tensor& index, const Tensor& values, Picking picking,
-                    Combine combine, Target target, bool fresh) {
+                    Combine combine, Target target, bool fresh, double scale = 1) {
   if (values.numel() == 0 || table.numel() == 0) {
     check_indices(op, index, bounds_of(table.shape(), picking));
     if (fresh) fill_elements(table, 0);
@@ -109,6 +109,7 @@ void launch_scatter(const Op& op, const Tensor& table, const Tensor& index, cons
     call.distinct = picking.pairing == Pairing::distinct && (!fresh || values.numel() == table.numel());
     call.in_place = target == Target::existing;
     call.combine = combine;
+    call.scale = scale;
     op.launch(call);
   });
 }
@@ -252,8 +253,8 @@ Tensor gather_through(const Tensor& whole, const Tensor& view, const Tensor& ind
 }
 
 void scatter_elements(const Op& op, const Tensor& table, const Tensor& index, const Tensor& values, Picking picking,
-                      Combine combine, Target target) {
-  launch_scatter(op, table, index, values, picking, combine, target, false);
+                      Combine combine, Target target, double scale) {
+  launch_scatter(op, table, index, values, picking, combine, target, false, scale);
 }
 
 Tensor scatter(const Input& table, const Tensor& index, const Operand& values, Picking picking, Combine combine,

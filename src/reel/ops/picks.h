@@ -52,9 +52,9 @@ void scatter_in_place(const Tensor& table, const Tensor& index, const Operand& v
                       Combine combine);
 
 /// The bare kernel, with any rule. It records nothing, and `values` has the elements of `picked_shape` and overlaps
-/// nothing. `Target::fresh` is for a table that the op owns.
+/// nothing. `Target::fresh` is for a table that the op owns. `scale` is that of `ScatterCall`.
 void scatter_elements(const Op& op, const Tensor& table, const Tensor& index, const Tensor& values, Picking picking,
-                      Combine combine, Target target);
+                      Combine combine, Target target, double scale = 1);
 
 /// Adds `values` in place to the picked elements of the gradient of input 0. A large leaf keeps them as rows.
 void pass_into_picks(Backward& pass, Tensor values, const Tensor& index, Picking picking);

@@ -108,7 +108,7 @@ class Work {
   std::array<Tensor, kParts> parts_, before_;
 };
 
-// Rows to add to a parameter as they are. Plain SGD is linear in the gradient, so it need not merge repeats.
+// Rows to scale and add to a parameter as they are. Plain SGD is linear in the gradient, so it need not merge repeats.
 struct Nudge {
   const Tensor* parameter;
   Rows rows;
@@ -159,14 +159,17 @@ void step(const Method& method, std::vector<ParameterState>& states, const Setti
     } else if (method.idle_rows == IdleRows::change) {
       work.emplace_back(method, state, Gradient{parameter.grad(), {}});
     } else if (method.moments == 0 && parameter.dtype() == accumulation_dtype(parameter.dtype())) {
-      for (const Rows& rows : gradient.rows) nudges.push_back({&parameter, {rows.index, rows.values * -settings.lr}});
+      for (const Rows& rows : gradient.rows) nudges.push_back({&parameter, rows});
     } else {
       work.emplace_back(method, state, merged_gradient(parameter));
     }
   }
   carry_out(work, settings);
-  for (const auto& [parameter, rows] : nudges)
-    scatter_in_place(*parameter, rows.index, rows.values, {method.name, 0}, Combine::add);
+  for (const auto& [parameter, rows] : nudges) {
+    scatter_elements(Op(method.name, parameter->device()), *parameter, rows.index, rows.values, {method.name, 0},
+                     Combine::add, Target::existing, -settings.lr);
+    parameter->impl().storage->bump_version();
+  }
 }
 
 template <class Options>
