@@ -28,8 +28,38 @@ HWY_INLINE void copy_bytes(uint8_t* to, const uint8_t* from) {
   }
 }
 
+// Single elements of lanes that share their offsets, where each load and each instruction counts.
+template <int kBytes>
+HWY_NOINLINE void copy_paired(uint8_t* out, const uint8_t* base, const RowBatch& batch) {
+  constexpr int kTogether = std::min(16 / kBytes, 8);
+  const int64_t per_group = batch.lookahead.per_group;
+  const uint64_t* pair = batch.pairs;
+  const uint64_t* const end = pair + batch.count / kGroupRows * (kGroupRows / 2);
+  for (int64_t swept = batch.lookahead.start, goal = swept + per_group; pair != end; goal += per_group) {
+    for (; swept < goal; swept += 2 * kLineBytes) {
+      prefetch(base, swept);
+      prefetch(base, swept + kLineBytes);
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < kGroupRows; j += kTogether, out += kTogether * kBytes) {
+      std::array<hwy::UnsignedFromSize<kBytes>, kTogether> rows;
+      for (int k = 0; k < kTogether; k += 2, ++pair) {
+        std::memcpy(&rows[k], base + (*pair & UINT32_MAX), kBytes);
+        std::memcpy(&rows[k + 1], base + (*pair >> 32), kBytes);
+      }
+      std::memcpy(out, rows.data(), sizeof rows);
+    }
+  }
+  for (int64_t j = batch.count / kGroupRows * kGroupRows; j < batch.count; ++j, out += kBytes) {
+    copy_bytes<kBytes>(out, base + batch.offsets[j]);
+  }
+}
+
 template <int kBytes>
 void copy_exact(uint8_t* out, const uint8_t* base, const RowBatch& batch) {
+  if constexpr (kBytes <= 8) {
+    if (batch.pairs != nullptr && batch.lookahead.kind != Lookahead::rows) return copy_paired<kBytes>(out, base, batch);
+  }
   // Several small elements are joined in a register and stored at once.
   constexpr int kTogether = kBytes <= 8 ? std::min(16 / kBytes, 8) : 1;
   for_each_short_row<kTogether>(batch, base, [=, offsets = batch.offsets]<int kRows>(int64_t j) HWY_ATTR {

@@ -182,12 +182,25 @@ RowBatch RowWalk::next_of_pattern(int64_t begin, int64_t end) {
     const int64_t step = outer.strides[0][0] * element_;
     for (int64_t j = per_lane; j < pattern_rows_; ++j) offsets_[j] = offsets_[j - per_lane] + step;
     pattern_step_ = pattern_rows_ / per_lane * step;
+    // Packing the pattern takes about as long as using it once.
+    constexpr int64_t kUsesWorthPacking = 16;
+    has_pairs_ = end - begin >= kUsesWorthPacking * pattern_rows_;
+    for (int64_t j = 0; has_pairs_ && j + 1 < pattern_rows_; j += 2) {
+      has_pairs_ = static_cast<uint64_t>(offsets_[j] | offsets_[j + 1]) <= UINT32_MAX;
+      pairs_[j / 2] = static_cast<uint64_t>(offsets_[j]) | static_cast<uint64_t>(offsets_[j + 1]) << 32;
+    }
   }
   const int64_t lane = begin / per_lane;
   const int64_t row = begin - lane * per_lane;
   pattern_end_ = std::min(evenly_spaced_end(lane), end);
   const int64_t count = std::min(pattern_rows_ - row, pattern_end_ - begin);
-  return {begin, count, outer.offsets(lane)[0] * element_, offsets_.data() + row, count, {}};
+  return {begin,
+          count,
+          outer.offsets(lane)[0] * element_,
+          offsets_.data() + row,
+          count,
+          {},
+          has_pairs_ && row == 0 ? pairs_.data() : nullptr};
 }
 
 void RowWalk::plan_lookahead(RowBatch& batch) const {

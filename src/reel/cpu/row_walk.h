@@ -64,6 +64,8 @@ struct RowBatch {
   const int64_t* offsets;
   int64_t listed;  ///< How many offsets there are. Those past `count` are for prefetching.
   Lookahead lookahead;
+  /// The offsets again, two to a word with the first in the low half, or null. Short rows are bound by their loads.
+  const uint64_t* pairs = nullptr;
 };
 
 /// Calls `visit.template operator()<n>(j)` for the rows [j, j + n) of a batch of rows shorter than a cache line, with n
@@ -152,7 +154,9 @@ class RowWalk {
   int64_t pattern_rows_ = 0;  // How many of `offsets_` hold the pattern that all lanes share.
   int64_t pattern_step_ = 0;  // From the base of one pattern to that of the next.
   int64_t pattern_end_ = 0;   // The row at which that spacing, or the walk, ends.
+  bool has_pairs_ = false;
   alignas(64) std::array<int64_t, kBatchRows> offsets_;
+  std::array<uint64_t, kBatchRows / 2> pairs_;
 };
 
 }  // namespace reel::cpu
