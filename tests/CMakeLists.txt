@@ -46,4 +46,5 @@ set_tests_properties(cuda.gpu PROPERTIES ENVIRONMENT "REEL_TEST_DEVICE=cuda" SKI
 # A sanitized library needs sanitized programs.
 if(NOT REEL_SANITIZE)
   add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/run ${PROJECT_BINARY_DIR} ${CMAKE_CXX_COMPILER})
+  set_tests_properties(package PROPERTIES ENVIRONMENT "CMAKE_GENERATOR=${CMAKE_GENERATOR}")
 endif()
