@@ -8,9 +8,16 @@ find_library(REEL_DNNL_LIBRARY dnnl REQUIRED)
 # The OpenMP build shares Reel's threads; the default one would start a second pool.
 find_path(REEL_CBLAS_INCLUDE_DIR cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
 find_library(REEL_CBLAS_LIBRARY NAMES openblaso openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+# Debian's package file for libzip asks for its command-line tools.
+find_path(REEL_ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_library(REEL_ZIP_LIBRARY zip REQUIRED)
+find_path(REEL_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 set(sources "")
-foreach(layer core cpu autograd ops check nn)
+foreach(layer core cpu autograd ops check io inspect nn)
   file(GLOB layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/reel/${layer}/*.cpp)
   list(APPEND sources ${layer_sources})
 endforeach()
@@ -26,9 +33,11 @@ target_compile_features(reel PUBLIC cxx_std_20)
 target_include_directories(reel PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(reel SYSTEM PRIVATE ${REEL_DNNL_INCLUDE_DIR} ${REEL_CBLAS_INCLUDE_DIR})
+target_include_directories(reel SYSTEM PRIVATE
+  ${REEL_DNNL_INCLUDE_DIR} ${REEL_CBLAS_INCLUDE_DIR} ${REEL_ZIP_INCLUDE_DIR} ${REEL_DLPACK_INCLUDE_DIR})
 target_link_libraries(reel PRIVATE
-  fmt::fmt hwy::hwy OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS})
+  fmt::fmt hwy::hwy OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS}
+  Threads::Threads nlohmann_json::nlohmann_json ZLIB::ZLIB ${REEL_ZIP_LIBRARY})
 
 # Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
 target_compile_definitions(reel PRIVATE

@@ -14,7 +14,9 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "autograd": {"core"},
     "ops": {"core", "autograd"},
     "check": {"core", "autograd", "ops"},
-    "nn": {"core", "autograd", "ops"},
+    "io": {"core", "autograd", "ops"},
+    "inspect": {"core", "autograd", "ops", "io"},
+    "nn": {"core", "autograd", "ops", "io"},
 }
 TENSOR_HEADERS = {"core/tensor.h", "core/tensor_impl.h", "core/make_tensor.h", "core/storage.h"}
 KERNEL_HEADERS = {"core/calls.h", "core/backend.h", "core/backends.h", "ops/op.h"}

@@ -22,9 +22,9 @@ void check_moment(const std::vector<double>& draws, int power, double expected, 
 
 TEST_CASE("Philox gives the known answers of its authors' Random123", "[core][random]") {
   using philox::Words;
-  CHECK(philox::bits(0, 0, 0) == Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
-  CHECK(philox::bits(UINT64_MAX, UINT64_MAX, UINT64_MAX) == Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd});
-  CHECK(philox::bits(0x299f31d0a4093822, 0x0370734413198a2e, 0x85a308d3243f6a88) ==
+  CHECK(philox::bits({0, 0}, 0) == Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
+  CHECK(philox::bits({UINT64_MAX, UINT64_MAX}, UINT64_MAX) == Words{0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd});
+  CHECK(philox::bits({0x299f31d0a4093822, 0x0370734413198a2e}, 0x85a308d3243f6a88) ==
         Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
 
   manual_seed(0);

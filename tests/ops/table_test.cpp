@@ -23,10 +23,7 @@ namespace {
 void for_each_row(const std::function<void(const Row&)>& check) {
   static const std::vector<Row> table = [] {
     std::vector<Row> rows;
-    for (const auto& family : {elementwise_rows(), reduction_rows(), movement_rows(), index_rows(), product_rows(),
-                               scatter_rows(), arrangement_rows()}) {
-      rows.insert(rows.end(), family.begin(), family.end());
-    }
+    for (const Family family : families()) std::ranges::move(family(), std::back_inserter(rows));
     return rows;
   }();
   for (auto row = table.begin(); row != table.end(); ++row) {

@@ -5,6 +5,7 @@
 namespace reel {
 
 REEL_THREAD_LOCAL bool is_recording = true;
+REEL_THREAD_LOCAL bool is_recomputing = false;
 
 bool is_grad_enabled() { return is_recording; }
 

@@ -13,6 +13,10 @@ class Backward;
 
 /// What `is_grad_enabled` returns.
 extern REEL_THREAD_LOCAL bool is_recording;
+/// What `autocast_dtype` returns.
+extern REEL_THREAD_LOCAL std::optional<DType> narrow_dtype;
+/// Whether this thread is running a function for the second time, for `recompute`. Side effects are then left out.
+extern REEL_THREAD_LOCAL bool is_recomputing;
 
 /// A node has one output. Its number is greater than those of its inputs, so descending order is a valid order for
 /// backward, and the same one on every run. A plain Node, with no inputs, stands for a leaf.

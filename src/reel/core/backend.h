@@ -47,9 +47,21 @@ class Backend {
   virtual void run(const SortCall& call) = 0;
   virtual void run(const TopCall& call) = 0;
   virtual void run(const SearchCall& call) = 0;
+  virtual void run(const AttentionCall& call) = 0;
+  virtual void run(const AttentionGradientCall& call) = 0;
+  virtual void run(const NormCall& call) = 0;
+  virtual void run(const NormGradientCall& call) = 0;
+  virtual void run(const DropoutCall& call) = 0;
+  virtual void run(const ConvolutionCall& call) = 0;
+  virtual void run(const UnfoldCall& call) = 0;
+  virtual void run(const PoolCall& call) = 0;
+  virtual void run(const PoolGradientCall& call) = 0;
   virtual void run(const UpdateCall<SgdSettings>& call) = 0;
   virtual void run(const UpdateCall<AdamSettings>& call) = 0;
   virtual void run(const UpdateCall<AdagradSettings>& call) = 0;
+  virtual void run(const UpdateCall<RmspropSettings>& call) = 0;
+  virtual void run(const SquaresCall& call) = 0;
+  virtual void run(const ScaleCall& call) = 0;
 };
 
 /// Throws the `IndexError` for `value`, found at the flat `position` of an index array.

@@ -1,4 +1,5 @@
-// The descriptors that ops hand to a back end, one per kernel family.
+// The descriptors that ops hand to a back end, one per kernel family. Those of layers, losses and optimizers are in
+// the *_calls.h beside this file.
 //
 // A call is a plain value. Its arguments have been checked, except for the values of indices; its outputs are
 // allocated and uninitialized; and it is never empty: ops answer zero-element cases themselves. Pointers are aligned
@@ -6,7 +7,6 @@
 #pragma once
 #include <reel/core/formula.h>
 #include <reel/core/loop.h>
-#include <reel/core/loss_reduction.h>
 
 #include <array>
 #include <cstddef>
@@ -64,6 +64,11 @@ struct RangeCall {
   Constant start, step;  ///< int64 or float64.
 };
 
+/// The key of one call's random numbers: a seed, and the number of the call within that seed's stream.
+struct Draw {
+  uint64_t seed, number;
+};
+
 enum class Distribution : uint8_t { uniform, normal, integer };
 
 /// Fills a contiguous array from the generator of philox.h, which defines the value of every element.
@@ -71,8 +76,8 @@ struct RandomCall {
   Buffer out;  ///< A floating dtype, or int64 for `integer`.
   int64_t count;
   Distribution distribution;
-  uint64_t seed, draw;  ///< `draw` numbers the call within the seed's stream.
-  int64_t low;          ///< `integer` gives values from `low` to `low + range - 1`.
+  Draw draw;
+  int64_t low;  ///< `integer` gives values from `low` to `low + range - 1`.
   uint64_t range;
 };
 
@@ -152,33 +157,6 @@ struct Indices {
   const void* data;
   DType dtype;
   IndexBounds bounds;
-};
-
-/// What the two passes of cross-entropy share. An ignored row has loss 0 and gradient 0, whatever its logits hold.
-/// A kept row's loss is (1 - smoothing) * -log p[label] + smoothing * mean(-log p), the last term only if smoothing >
-/// 0.
-struct CrossEntropy {
-  const void* logits;  ///< Contiguous [rows, labels.bounds.size].
-  DType dtype;         ///< Floating.
-  int64_t rows;
-  Indices labels;
-  int64_t ignored_label;
-  double smoothing;
-  LossReduction reduction;
-  /// 2 * rows + 1 numbers of `accumulation_dtype` that the forward pass leaves for the backward pass: each row's
-  /// maximum and the log of its sum of exp(logit - maximum); then the divisor, max(kept rows, 1) for a mean and else 1.
-  void* statistics;
-};
-
-struct CrossEntropyCall {
-  CrossEntropy problem;
-  void* loss;  ///< [rows] without a reduction, else one element.
-};
-
-struct CrossEntropyGradientCall {
-  CrossEntropy problem;
-  void* out;             ///< Shaped as the logits.
-  const void* gradient;  ///< Shaped as the loss, and contiguous.
 };
 
 /// Pairs the contiguous `values`, [outer, count, inner], with elements of a strided `table`, [outer, size, inner]:
@@ -314,35 +292,25 @@ struct SearchCall {
   bool right;
 };
 
-/// One parameter of an optimizer step. All arrays are contiguous.
-struct UpdateTarget {
-  void* parameter;
-  const void* gradient;
-  void* first;     ///< In `accumulation_dtype`: the momentum (null without one), Adam's mean, or Adagrad's sum.
-  void* second;    ///< In `accumulation_dtype`: Adam's mean square.
-  int64_t* steps;  ///< Adam's or Adagrad's count of steps so far, on the device. The kernel adds one.
-  int64_t count;
-};
-
-struct SgdSettings {
-  double lr, momentum, weight_decay;
-  bool nesterov;
-};
-
-struct AdamSettings {
-  double lr, beta1, beta2, eps, weight_decay;
-};
-
-struct AdagradSettings {
-  double lr, lr_decay, eps, weight_decay;
-};
-
-/// Applies a rule of updates.def in one pass over memory. A GPU does nothing while this thread has a bad index pending.
+// Declared here, so that only their own ops and kernels need their headers.
+struct CrossEntropyCall;
+struct CrossEntropyGradientCall;
+struct AttentionCall;
+struct AttentionGradientCall;
+struct NormCall;
+struct NormGradientCall;
+struct DropoutCall;
+struct ConvolutionCall;
+struct UnfoldCall;
+struct PoolCall;
+struct PoolGradientCall;
+struct SquaresCall;
+struct ScaleCall;
+struct SgdSettings;
+struct AdamSettings;
+struct AdagradSettings;
+struct RmspropSettings;
 template <class Settings>
-struct UpdateCall {
-  std::span<const UpdateTarget> targets;  ///< In host memory.
-  DType dtype;                            ///< Floating: that of every parameter and gradient.
-  Settings settings;
-};
+struct UpdateCall;
 
 }  // namespace reel

@@ -63,6 +63,10 @@ inline Tensor allocate(const char* op, const Shape& shape, DType dtype, Device d
 /// An uninitialized tensor with the shape and strides of `layout`.
 Tensor allocate_strided(const Layout& layout, DType dtype, Device device);
 
+/// A tensor on memory that is not Reel's, whose first element is at `data`. The layout's offset is ignored. `lender`,
+/// which may be null, is dropped with the last tensor on that memory.
+Tensor make_borrowed(void* data, const Layout& layout, DType dtype, Device device, Ref<Object> lender);
+
 /// An untracked tensor on the memory of `x`, with the layout that `make_layout()` returns. It is built in place.
 template <class MakeLayout>
 Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
@@ -71,7 +75,7 @@ Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
   TensorImpl& impl = result.impl();
   // An empty integer tensor may be given other memory by `replace_contents`, so its views count their own.
   if (source.base || source.numel != 0 || is_inexact(source.dtype)) {
-    impl.base = source.base ? source.base : Ref<TensorImpl>::share(&source);
+    impl.base = source.base ? source.base : TensorImpl::BaseRef::share(&source);
     impl.tracking.rewrites = impl.base->tracking.rewrites;
   } else {
     source.storage->retain();
@@ -104,7 +108,8 @@ inline void drop_base(TensorImpl& impl) {
 /// Whether `x` is the only way to its memory.
 inline bool is_unshared(const Tensor& x) {
   const TensorImpl& impl = x.impl();
-  return impl.is_unique() && impl.storage->is_unique() && (!impl.base || impl.base->is_unique());
+  return impl.is_unique() && impl.storage->is_unique() && !impl.storage->is_borrowed() &&
+         (!impl.base || impl.base->count() == TensorImpl::kViewWeight);
 }
 
 /// Whether `x` can become a new result: nothing else sees its memory, and it uses all of that, once. If so, it stops
@@ -117,7 +122,7 @@ inline bool claim(Tensor& x) {
   return true;
 }
 
-/// Makes every handle to the empty integer tensor `x` refer to the memory and layout of `contents`.
+/// Makes every handle to `x`, which has no views, refer to the memory, layout, dtype and device of `contents`.
 void replace_contents(const Tensor& x, const Tensor& contents);
 
 }  // namespace reel

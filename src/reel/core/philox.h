@@ -14,16 +14,16 @@ namespace reel::philox {
 
 using Words = std::array<uint32_t, 4>;
 
-/// The 128 bits of block `block` of draw `draw`.
-REEL_PORTABLE Words bits(uint64_t seed, uint64_t draw, uint64_t block) {
+/// The 128 bits of block `block` of a draw.
+REEL_PORTABLE Words bits(Draw draw, uint64_t block) {
   const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
   const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
-  Words words{low(block), high(block), low(draw), high(draw)};
+  Words words{low(block), high(block), low(draw.number), high(draw.number)};
   for (uint32_t round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xD2511F53} * words[0];
     const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
-    words = {high(second) ^ words[1] ^ (low(seed) + round * 0x9E3779B9U), low(second),
-             high(first) ^ words[3] ^ (high(seed) + round * 0xBB67AE85U), low(first)};
+    words = {high(second) ^ words[1] ^ (low(draw.seed) + round * 0x9E3779B9U), low(second),
+             high(first) ^ words[3] ^ (high(draw.seed) + round * 0xBB67AE85U), low(first)};
   }
   return words;
 }
@@ -89,7 +89,7 @@ REEL_PORTABLE uint64_t multiply_high(uint64_t a, uint64_t b) {
 template <class T, Distribution kDistribution>
 REEL_PORTABLE std::array<T, kPerBlock<T>> values(const RandomCall& call, uint64_t block) {
   using Wide = Accumulation<T>;
-  const Words words = bits(call.seed, call.draw, block);
+  const Words words = bits(call.draw, block);
   std::array<T, kPerBlock<T>> result{};
   for (int lane = 0; lane < kPerBlock<T>; ++lane) {
     if constexpr (kDistribution == Distribution::integer) {

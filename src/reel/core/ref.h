@@ -22,41 +22,44 @@ class Counted {
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
 
-  bool is_unique() const noexcept { return __atomic_load_n(&count_, __ATOMIC_ACQUIRE) == 1; }
+  /// The sum of the references' weights.
+  uint64_t count() const noexcept { return __atomic_load_n(&count_, __ATOMIC_ACQUIRE); }
+  bool is_unique() const noexcept { return count() == 1; }
 
-  void retain() const noexcept {
+  void retain(uint64_t weight = 1) const noexcept {
     if (REEL_SINGLE_THREADED) {
-      ++count_;
+      count_ += weight;
     } else {
-      __atomic_fetch_add(&count_, 1, __ATOMIC_RELAXED);
+      __atomic_fetch_add(&count_, weight, __ATOMIC_RELAXED);
     }
   }
 
   /// True if that was the last reference.
-  bool release() const noexcept {
-    if (is_unique()) return true;
-    return (REEL_SINGLE_THREADED ? --count_ : __atomic_sub_fetch(&count_, 1, __ATOMIC_ACQ_REL)) == 0;
+  bool release(uint64_t weight = 1) const noexcept {
+    if (count() == weight) return true;
+    return (REEL_SINGLE_THREADED ? count_ -= weight : __atomic_sub_fetch(&count_, weight, __ATOMIC_ACQ_REL)) == 0;
   }
 
  private:
-  mutable uint32_t count_ = 1;
+  mutable uint64_t count_ = 1;
 };
 
-/// Owns one reference to a `Counted`, and calls its `destroy()` after the last.
-template <class T>
+/// Owns one reference to a `Counted`, and calls its `destroy()` after the last. References of a large weight can
+/// be told from the others in one count.
+template <class T, uint64_t kWeight = 1>
 class Ref {
  public:
   Ref() = default;
   Ref(const Ref& other) noexcept : Ref(share(other.get())) {}
   Ref(Ref&& other) noexcept : object_(other.leak()) {}
   template <class Derived>
-  Ref(Ref<Derived> other) noexcept : object_(other.leak()) {}
+  Ref(Ref<Derived, kWeight> other) noexcept : object_(other.leak()) {}
   Ref& operator=(Ref other) noexcept {
     std::swap(object_, other.object_);
     return *this;
   }
   ~Ref() {
-    if (object_ != nullptr && object_->release()) object_->destroy();
+    if (object_ != nullptr && object_->release(kWeight)) object_->destroy();
   }
 
   /// Takes over the reference that a new object starts with.
@@ -66,7 +69,7 @@ class Ref {
     return ref;
   }
   static Ref share(T* object) noexcept {
-    if (object != nullptr) object->retain();
+    if (object != nullptr) object->retain(kWeight);
     return adopt(object);
   }
   T* leak() noexcept { return std::exchange(object_, nullptr); }

@@ -15,4 +15,17 @@ Ref<Storage> Storage::allocate_apart(Device device, int64_t bytes) {
   return Ref<Storage>::adopt(new (header.release()) Storage(block, &allocator));
 }
 
+Ref<Storage> Storage::borrow(Block block, Ref<Object> lender) {
+  auto* const storage = new (pool::allocate(pool::kGranule)) Storage(block, nullptr);
+  storage->lender_ = std::move(lender);
+  storage->is_borrowed_ = true;
+  return Ref<Storage>::adopt(storage);
+}
+
+void Storage::destroy_apart() noexcept {
+  if (allocator_ != nullptr) allocator_->free(block_);
+  this->~Storage();
+  pool::free(this, pool::kGranule);
+}
+
 }  // namespace reel

@@ -16,12 +16,21 @@ class Storage : public Counted {
     return Ref<Storage>::adopt(new (header) Storage({static_cast<char*>(header) + pool::kGranule, bytes}, nullptr));
   }
 
+  /// Someone else's memory. `lender`, which may be null, is dropped with this.
+  static Ref<Storage> borrow(Block block, Ref<Object> lender);
+
   void destroy() noexcept {
-    if (allocator_ != nullptr) allocator_->free(block_);
-    pool::free(this, pool::kGranule + (allocator_ == nullptr ? block_.bytes : 0));
+    if (allocator_ == nullptr && !is_borrowed_) return pool::free(this, pool::kGranule + block_.bytes);
+    destroy_apart();
   }
 
   char* data() const { return static_cast<char*>(block_.data); }
+  bool is_borrowed() const { return is_borrowed_; }
+  /// Whether two storages of one device have bytes in common, as they can if one is borrowed.
+  bool meets(const Storage& other) const {
+    const auto start = [](const Storage& storage) { return reinterpret_cast<intptr_t>(storage.data()); };
+    return start(*this) < start(other) + other.block_.bytes && start(other) < start(*this) + block_.bytes;
+  }
 
   /// Counts writes in place, through any tensor on this memory.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
@@ -33,9 +42,12 @@ class Storage : public Counted {
 
   Storage(Block block, CachingAllocator* allocator) : block_(block), allocator_(allocator) {}
   static Ref<Storage> allocate_apart(Device device, int64_t bytes);
+  void destroy_apart() noexcept;
 
   Block block_;
-  CachingAllocator* allocator_;  // Null if the data follows the header.
+  CachingAllocator* allocator_;  // Null if the data follows the header, or is borrowed.
+  Ref<Object> lender_;
+  bool is_borrowed_ = false;
   std::atomic<uint64_t> version_{0};
 };
 

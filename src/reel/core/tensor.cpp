@@ -42,15 +42,37 @@ Shape infer_shape(const char* op, const Shape& shape, int64_t count) {
   return has_free_axis ? shape.with(free_axis, count / fixed) : shape;
 }
 
-Tensor allocate_strided(const Layout& layout, DType dtype, Device device) {
-  const auto [first, last] = layout.numel() == 0 ? Layout::Extent{0, -1} : layout.extent();
+namespace {
+
+// On a storage that just holds the layout. `make_storage` is told its size, and how far in the first element lies.
+template <class MakeStorage>
+Tensor make_fitted(const Layout& layout, DType dtype, Device device, const MakeStorage& make_storage) {
+  const auto [first, last] = layout.numel() == 0 ? Layout::Extent{layout.offset, layout.offset - 1} : layout.extent();
   Tensor result = detail::make_impl(nullptr, dtype, device);
   TensorImpl& impl = result.impl();
-  impl.storage = Storage::allocate(device, (last - first + 1) * size_of(dtype)).leak();
   impl.layout = layout;
   impl.layout.offset -= first;
+  impl.storage = make_storage((last - first + 1) * size_of(dtype), impl.layout.offset * size_of(dtype)).leak();
   detail::locate(impl);
   return result;
+}
+
+}  // namespace
+
+Tensor allocate_strided(const Layout& layout, DType dtype, Device device) {
+  return make_fitted(layout, dtype, device,
+                     [&](int64_t bytes, int64_t /*start*/) { return Storage::allocate(device, bytes); });
+}
+
+Tensor make_borrowed(void* data, const Layout& layout, DType dtype, Device device, Ref<Object> lender) {
+  return make_fitted(layout, dtype, device, [&](int64_t bytes, int64_t start) {
+    return Storage::borrow({static_cast<char*>(data) - start, bytes}, std::move(lender));
+  });
+}
+
+bool Tensor::shares_memory(const Tensor& other) const {
+  return impl().storage == other.impl().storage ||
+         (impl().storage->meets(*other.impl().storage) && device() == other.device());
 }
 
 void replace_contents(const Tensor& x, const Tensor& contents) {
@@ -59,6 +81,8 @@ void replace_contents(const Tensor& x, const Tensor& contents) {
   const Ref<Storage> old = Ref<Storage>::adopt(std::exchange(impl.storage, contents.impl().storage));
   impl.storage->retain();
   impl.layout = contents.impl().layout;
+  impl.dtype = contents.dtype();
+  impl.device = contents.device();
   detail::locate(impl);
 }
 

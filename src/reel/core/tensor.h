@@ -42,7 +42,8 @@ class Tensor {
   bool defined() const noexcept { return static_cast<bool>(impl_); }
   /// Whether two handles are to one tensor.
   bool is_same(const Tensor& other) const noexcept { return impl_.get() == other.impl_.get(); }
-  bool shares_memory(const Tensor& other) const { return impl().storage == other.impl().storage; }
+  /// Whether two tensors lie in one block of memory, even if in different parts of it.
+  bool shares_memory(const Tensor& other) const;
 
   const Shape& shape() const& { return impl().layout.shape; }
   const Strides& strides() const& { return impl().layout.strides; }
@@ -156,6 +157,12 @@ class Tensor {
   Tensor grad() const;
   bool has_grad() const;
   void retain_grad() const;
+  /// Calls `hook(gradient)` in each backward pass that reaches this tensor, once that gradient is complete. A hook that
+  /// returns a tensor replaces the gradient with it. The result's `remove()` ends the calls.
+  template <class Hook>
+  auto register_hook(Hook hook) const {
+    return add_hook(*this, std::move(hook));
+  }
 
   /// For Reel's own layers.
   TensorImpl& impl() const {

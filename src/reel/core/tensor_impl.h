@@ -23,16 +23,20 @@ struct Tracking {
 };
 
 struct TensorImpl : Counted {
+  static constexpr uint64_t kViewWeight = uint64_t{1} << 32;
+  using BaseRef = Ref<TensorImpl, kViewWeight>;
+
   DType dtype;
   bool is_contiguous;
   Device device;
   int64_t numel;
-  char* data;            ///< The element at position zero on every axis.
-  Storage* storage;      ///< Counted, unless `base` keeps it alive.
-  Ref<TensorImpl> base;  ///< The tensor that this is a view of. A base has no base.
+  char* data;        ///< The element at position zero on every axis.
+  Storage* storage;  ///< Counted, unless `base` keeps it alive.
+  BaseRef base;      ///< The tensor that this is a view of. A base has no base.
   Tracking tracking;
   Layout layout;
 
+  bool has_views() const { return count() >= kViewWeight; }
   void destroy() noexcept;
 };
 

@@ -40,9 +40,21 @@ class CpuBackend final : public Backend {
   void run(const SortCall& call) override { cpu::sort(call); }
   void run(const TopCall& call) override { cpu::top(call); }
   void run(const SearchCall& call) override { cpu::search(call); }
+  void run(const AttentionCall& call) override { cpu::attention(call); }
+  void run(const AttentionGradientCall& call) override { cpu::attention_gradient(call); }
+  void run(const NormCall& call) override { cpu::norm(call); }
+  void run(const NormGradientCall& call) override { cpu::norm_gradient(call); }
+  void run(const DropoutCall& call) override { cpu::dropout(call); }
+  void run(const ConvolutionCall& call) override { cpu::convolution(call); }
+  void run(const UnfoldCall& call) override { cpu::unfold(call); }
+  void run(const PoolCall& call) override { cpu::pooling(call); }
+  void run(const PoolGradientCall& call) override { cpu::pooling_gradient(call); }
   void run(const UpdateCall<SgdSettings>& call) override { cpu::sgd(call); }
   void run(const UpdateCall<AdamSettings>& call) override { cpu::adam(call); }
   void run(const UpdateCall<AdagradSettings>& call) override { cpu::adagrad(call); }
+  void run(const UpdateCall<RmspropSettings>& call) override { cpu::rmsprop(call); }
+  void run(const SquaresCall& call) override { cpu::squares(call); }
+  void run(const ScaleCall& call) override { cpu::scale(call); }
 };
 
 }  // namespace

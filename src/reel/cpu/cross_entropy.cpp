@@ -1,5 +1,6 @@
 // Cross-entropy and its gradient, each in one trip through memory.
 #include <reel/core/backend.h>
+#include <reel/core/loss_calls.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/floating.h>
 #include <reel/cpu/kernels.h>

@@ -27,8 +27,20 @@ void compact(const CompactCall& call);
 void sort(const SortCall& call);
 void top(const TopCall& call);
 void search(const SearchCall& call);
+void attention(const AttentionCall& call);
+void attention_gradient(const AttentionGradientCall& call);
+void norm(const NormCall& call);
+void norm_gradient(const NormGradientCall& call);
+void dropout(const DropoutCall& call);
+void convolution(const ConvolutionCall& call);
+void unfold(const UnfoldCall& call);
+void pooling(const PoolCall& call);
+void pooling_gradient(const PoolGradientCall& call);
 void sgd(const UpdateCall<SgdSettings>& call);
 void adam(const UpdateCall<AdamSettings>& call);
 void adagrad(const UpdateCall<AdagradSettings>& call);
+void rmsprop(const UpdateCall<RmspropSettings>& call);
+void squares(const SquaresCall& call);
+void scale(const ScaleCall& call);
 
 }  // namespace reel::cpu

@@ -1,4 +1,5 @@
 // The optimizers' steps: every parameter in one pass and one parallel region.
+#include <reel/core/update_calls.h>
 #include <reel/cpu/floating.h>
 #include <reel/cpu/kernels.h>
 #include <reel/cpu/parallel.h>

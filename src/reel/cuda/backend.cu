@@ -47,9 +47,21 @@ class CudaBackend final : public Backend {
   void run(const SortCall& call) override { dispatch(sort, call); }
   void run(const TopCall& call) override { dispatch(top, call); }
   void run(const SearchCall& call) override { dispatch(search, call); }
+  void run(const AttentionCall& call) override { dispatch(attention, call); }
+  void run(const AttentionGradientCall& call) override { dispatch(attention_gradient, call); }
+  void run(const NormCall& call) override { dispatch(norm, call); }
+  void run(const NormGradientCall& call) override { dispatch(norm_gradient, call); }
+  void run(const DropoutCall& call) override { dispatch(dropout, call); }
+  void run(const ConvolutionCall& call) override { dispatch(convolution, call); }
+  void run(const UnfoldCall& call) override { dispatch(unfold, call); }
+  void run(const PoolCall& call) override { dispatch(pooling, call); }
+  void run(const PoolGradientCall& call) override { dispatch(pooling_gradient, call); }
   void run(const UpdateCall<SgdSettings>& call) override { dispatch(sgd, call); }
   void run(const UpdateCall<AdamSettings>& call) override { dispatch(adam, call); }
   void run(const UpdateCall<AdagradSettings>& call) override { dispatch(adagrad, call); }
+  void run(const UpdateCall<RmspropSettings>& call) override { dispatch(rmsprop, call); }
+  void run(const SquaresCall& call) override { dispatch(squares, call); }
+  void run(const ScaleCall& call) override { dispatch(scale, call); }
 
  private:
   int index_;

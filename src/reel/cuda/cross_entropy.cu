@@ -1,4 +1,5 @@
 // Cross-entropy reads the logits once, and its gradient reads them once more. No probabilities are stored.
+#include <reel/core/loss_calls.h>
 #include <reel/cuda/exponentials.h>
 #include <reel/cuda/kernels.h>
 

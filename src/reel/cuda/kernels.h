@@ -28,8 +28,20 @@ void compact(Context& context, const CompactCall& call);
 void sort(Context& context, const SortCall& call);
 void top(Context& context, const TopCall& call);
 void search(Context& context, const SearchCall& call);
+void attention(Context& context, const AttentionCall& call);
+void attention_gradient(Context& context, const AttentionGradientCall& call);
+void norm(Context& context, const NormCall& call);
+void norm_gradient(Context& context, const NormGradientCall& call);
+void dropout(Context& context, const DropoutCall& call);
+void convolution(Context& context, const ConvolutionCall& call);
+void unfold(Context& context, const UnfoldCall& call);
+void pooling(Context& context, const PoolCall& call);
+void pooling_gradient(Context& context, const PoolGradientCall& call);
 void sgd(Context& context, const UpdateCall<SgdSettings>& call);
 void adam(Context& context, const UpdateCall<AdamSettings>& call);
 void adagrad(Context& context, const UpdateCall<AdagradSettings>& call);
+void rmsprop(Context& context, const UpdateCall<RmspropSettings>& call);
+void squares(Context& context, const SquaresCall& call);
+void scale(Context& context, const ScaleCall& call);
 
 }  // namespace reel::cuda

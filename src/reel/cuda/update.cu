@@ -1,5 +1,6 @@
 // Optimizer steps: one launch updates many parameters, each in one pass.
 #include <reel/core/scalar_math.h>
+#include <reel/core/update_calls.h>
 #include <reel/cuda/kernels.h>
 #include <reel/cuda/pack.h>
 

@@ -1,4 +1,5 @@
 #include <reel/ops/matmul.h>
+#include <reel/ops/precision.h>
 #include <reel/ops/transfer.h>
 #include <reel/ops/unary.h>
 #include <reel/ops/view.h>
@@ -157,6 +158,7 @@ void check_dtypes(const Op& op, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (const autocast::Narrow cast; cast) return matmul(cast(a), cast(b));
   const Op op("matmul", a, b);
   check_dtypes(op, a, b);
   if (a.dim() == 0 || b.dim() == 0 || !sizes::match(a.shape().back(), b.shape()[std::max<int64_t>(b.dim() - 2, 0)])) {
@@ -171,6 +173,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (const autocast::Narrow cast; cast) return linear(cast(x), cast(weight), cast(bias));
   const Op op("linear", x, weight, bias.defined() ? bias : weight);
   check_dtypes(op, x, weight);
   if (x.dim() == 0 || weight.dim() != 2 || !sizes::match(x.shape().back(), weight.shape()[1])) {

@@ -6,6 +6,7 @@
 //   op.launch(SomeCall{...});
 //   return op.finish(std::move(out));
 #pragma once
+#include <reel/autograd/observer.h>
 #include <reel/autograd/rule.h>
 #include <reel/core/backends.h>
 #include <reel/core/fail.h>
@@ -27,14 +28,19 @@ class Op {
  public:
   /// An input is a Tensor, or an Operand, which may also be a number or a 0-D CPU tensor beside GPU tensors.
   template <class... Inputs>
-  explicit Op(const char* name, const Inputs&... inputs) : name_(name) {
+  requires(std::is_convertible_v<const Inputs&, Operand>&&...) explicit Op(const char* name, const Inputs&... inputs)
+      : name_(name) {
     static_assert(sizeof...(Inputs) <= Node::kInlineInputs);
     (take(inputs), ...);
   }
-  Op(const char* name, const std::vector<Tensor>& inputs) : name_(name), many_inputs_(&inputs) {
-    for (const Tensor& input : inputs) admit(input, false);
+  /// For any number of tensors, which must outlive the op. Past the first `required`, one may be an empty handle.
+  Op(const char* name, std::span<const Tensor> inputs, size_t required) : name_(name), many_inputs_(inputs.data()) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (i < required || inputs[i].defined()) admit(inputs[i], false);
+    }
     input_count_ = inputs.size();
   }
+  Op(const char* name, const std::vector<Tensor>& inputs) : Op(name, std::span(inputs), inputs.size()) {}
   /// For an op without inputs.
   Op(const char* name, Device device) : name_(name), device_(device) {}
 
@@ -86,12 +92,14 @@ class Op {
 
   /// Puts the untracked `result` on the tape. An integer one only remembers that it came from a tracked tensor.
   Tensor finish(Tensor result) {
+    observed_.made(result);
     if (from_tracked_) mark(result);
     return result;
   }
   /// The same for a tensor that the op has written to.
   void finish_write(const Tensor& written) {
     if (from_tracked_) mark(written);
+    observed_.made(written);
   }
 
  private:
@@ -108,6 +116,7 @@ class Op {
       device_ = impl.device;
       has_device_ = true;
     }
+    observed_.read(input);
     if (is_recording) {
       if (is_stale(impl)) refresh_view(impl);
       is_tracked_ = is_tracked_ || impl.tracking.node;
@@ -118,8 +127,8 @@ class Op {
   }
 
   Node* node_at(size_t input) const {
-    const TensorImpl* const impl = many_inputs_ != nullptr ? &(*many_inputs_)[input].impl() : inputs_[input];
-    return impl != nullptr ? node_of(*impl) : nullptr;
+    if (many_inputs_ != nullptr) return many_inputs_[input].defined() ? node_of(many_inputs_[input].impl()) : nullptr;
+    return inputs_[input] != nullptr ? node_of(*inputs_[input]) : nullptr;
   }
 
   void link(Ref<RecordedNode> node);
@@ -133,8 +142,9 @@ class Op {
   bool from_tracked_ = false;
   size_t input_count_ = 0;
   std::array<const TensorImpl*, Node::kInlineInputs> inputs_{};
-  const std::vector<Tensor>* many_inputs_ = nullptr;
+  const Tensor* many_inputs_ = nullptr;
   Ref<RecordedNode> node_;
+  Observed observed_{name_, Phase::forward, device_};
 };
 
 /// The rule of an op whose gradient is that of its result, once the engine has undone broadcasts and casts.

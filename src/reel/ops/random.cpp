@@ -2,6 +2,7 @@
 #include <reel/core/constant.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>
+#include <reel/ops/draw.h>
 #include <reel/ops/random.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/sort.h>
@@ -9,38 +10,18 @@
 #include <reel/ops/unary.h>
 #include <reel/ops/validate.h>
 
-#include <mutex>
 #include <numbers>
 
 namespace reel {
 namespace {
 
-// Each call takes the next draw of a stream, whatever its size or device.
-struct Stream {
-  uint64_t seed, draw;
-};
-
-// The shared stream starts halfway, so that it never repeats the draws of the thread that seeded it.
-constexpr uint64_t kFirstSharedDraw = uint64_t{1} << 63;
-
-constinit std::mutex shared_mutex;
-constinit Stream shared_stream{0, kFirstSharedDraw};
-REEL_THREAD_LOCAL std::optional<Stream> own_stream;
-
-Stream next_draw() {
-  if (own_stream) return {own_stream->seed, own_stream->draw++};
-  const std::lock_guard lock(shared_mutex);
-  return {shared_stream.seed, shared_stream.draw++};
-}
-
 Tensor drawn(const Op& op, const Shape& shape, DType dtype, Distribution distribution, int64_t low = 0,
              uint64_t range = 0) {
   Tensor out = op.output(shape, dtype);
-  const Stream stream = next_draw();
+  const Draw draw = next_draw();
   const int64_t count = out.numel() * (is_complex(dtype) ? 2 : 1);
   if (count > 0) {
-    op.launch(
-        RandomCall{{out.data_ptr(), real_dtype(dtype)}, count, distribution, stream.seed, stream.draw, low, range});
+    op.launch(RandomCall{{out.data_ptr(), real_dtype(dtype)}, count, distribution, draw, low, range});
   }
   return out;
 }
@@ -73,12 +54,6 @@ Tensor without_replacement(Tensor weights, int64_t count) {
 }
 
 }  // namespace
-
-void manual_seed(uint64_t seed) {
-  own_stream = Stream{seed, 0};
-  const std::lock_guard lock(shared_mutex);
-  shared_stream = {seed, kFirstSharedDraw};
-}
 
 Tensor rand(const Shape& shape, DType dtype, Device device) {
   return drawn_floats("rand", shape, dtype, device, Distribution::uniform);

@@ -7,6 +7,10 @@ namespace REEL_PUBLIC reel {
 /// Starts a stream of draws for the calling thread, which no other thread disturbs. Threads that never call this
 /// share a second stream, which restarts from the latest seed. Until the first call the seed is 0.
 void manual_seed(uint64_t seed);
+/// Where the calling thread's stream stands, as two int64 on the CPU. One state serves every device.
+Tensor get_rng_state();
+/// Gives the calling thread a stream of its own that goes on from there.
+void set_rng_state(const Tensor& state);
 
 /// Uniform in [0, 1). Each part of a complex number is.
 Tensor rand(const Shape& shape, DType dtype = float32, Device device = {});

@@ -75,7 +75,7 @@ void refresh_view(TensorImpl& view) {
   const std::lock_guard lock(mutex);
   if (!is_stale(view)) return;
   const GradMode mode(true);
-  const Tensor base(view.base);
+  const Tensor base(Ref<TensorImpl>::share(view.base.get()));
   // An expanded view passes the sums over its repeats.
   Layout part = view.layout;
   std::vector<int64_t> repeated;

@@ -1,3 +1,4 @@
+#include <reel/core/loss_calls.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>
 #include <reel/ops/creation.h>

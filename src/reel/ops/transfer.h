@@ -60,7 +60,8 @@ inline Tensor reuse(Tensor& claimed) {
 }
 
 inline bool may_overlap(const Tensor& a, const Tensor& b) {
-  return a.shares_memory(b) && a.impl().layout.may_overlap(b.impl().layout);
+  // Layouts count from the start of a storage, so those of two storages cannot be compared.
+  return a.impl().storage == b.impl().storage ? a.impl().layout.may_overlap(b.impl().layout) : a.shares_memory(b);
 }
 
 }  // namespace reel

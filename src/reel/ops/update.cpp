@@ -1,4 +1,5 @@
 #include <reel/autograd/grad_mode.h>
+#include <reel/core/update_calls.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/picks.h>
@@ -133,7 +134,8 @@ void carry_out(WorkList& work, const Settings& settings) {
 }
 
 bool overlaps_any(const Tensor& parameter, const WorkList& work) {
-  return !parameter.impl().storage->is_unique() &&
+  const Storage& storage = *parameter.impl().storage;
+  return (!storage.is_unique() || storage.is_borrowed()) &&
          std::ranges::any_of(work, [&](const Work& item) { return may_overlap(item.parameter(), parameter); });
 }
 

@@ -35,7 +35,8 @@ void record_write(Op& op, const Tensor& base, const Tensor& target) {
 
 // Whether writing `target` could change an element of `source` before it is read.
 bool is_hazard(const Tensor& source, const Tensor& target) {
-  return may_overlap(source, target) && !source.impl().layout.same_elements(target.impl().layout);
+  return may_overlap(source, target) &&
+         (source.impl().storage != target.impl().storage || !source.impl().layout.same_elements(target.impl().layout));
 }
 
 }  // namespace

@@ -8,7 +8,9 @@ namespace reel {
 void check_writable(const char* name, const Tensor& target);
 
 /// The tensor whose node a write to `x` replaces: its base, or itself.
-inline Tensor base_of(const Tensor& x) { return x.impl().base ? Tensor(x.impl().base) : x; }
+inline Tensor base_of(const Tensor& x) {
+  return x.impl().base ? Tensor(Ref<TensorImpl>::share(x.impl().base.get())) : x;
+}
 
 /// Ends a write to `target`, whose base is the first input of `op` if that is tracked.
 void finish_write(Op& op, const Tensor& target);

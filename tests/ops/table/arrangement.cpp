@@ -199,8 +199,6 @@ Row exact(const char* name, Typing typing, std::vector<Case> cases) {
   return {name, typing, Accuracy::exact, std::move(cases)};
 }
 
-}  // namespace
-
 std::vector<Row> arrangement_rows() {
   constexpr Typing kToCounts{Gives::as_int64, Gives::as_int64, Gives::as_int64, Gives::as_int64};
   return {
@@ -249,4 +247,7 @@ std::vector<Row> arrangement_rows() {
   };
 }
 
+const InTable kFamily(arrangement_rows);
+
+}  // namespace
 }  // namespace reel::test

@@ -116,8 +116,6 @@ constexpr Typing kToReal{.complexes = Gives::real_part};
 constexpr Typing kComparison = kToBool.without_complex();
 constexpr Typing kBitwise{.floats = Gives::type_error, .complexes = Gives::type_error};
 
-}  // namespace
-
 std::vector<Row> elementwise_rows() {
   return {
       UNARY(neg, kNumbers, -x, kExact),
@@ -198,4 +196,7 @@ std::vector<Row> elementwise_rows() {
   };
 }
 
+const InTable kFamily(elementwise_rows);
+
+}  // namespace
 }  // namespace reel::test

@@ -69,8 +69,6 @@ Case write_case(const Form& form, bool accumulate) {
           }};
 }
 
-}  // namespace
-
 std::vector<Row> index_rows() {
   std::vector<Row> rows{{"index", kAnyDType, Accuracy::exact, {}},
                         {"index_put_", kAnyDType, Accuracy::exact, {}},
@@ -84,4 +82,7 @@ std::vector<Row> index_rows() {
   return rows;
 }
 
+const InTable kFamily(index_rows);
+
+}  // namespace
 }  // namespace reel::test

@@ -96,8 +96,6 @@ Case nonzero_case(const Ints& shape) {
           }};
 }
 
-}  // namespace
-
 std::vector<Row> movement_rows() {
   return {
       movement("clone", {RESHAPED((2, 3), x.clone(), (2, 3)), RESHAPED((), x.clone(), ()),
@@ -154,4 +152,7 @@ std::vector<Row> movement_rows() {
   };
 }
 
+const InTable kFamily(movement_rows);
+
+}  // namespace
 }  // namespace reel::test

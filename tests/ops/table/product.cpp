@@ -44,8 +44,6 @@ Case linear_case(const Ints& shape, int64_t outputs, bool has_bias) {
           }};
 }
 
-}  // namespace
-
 std::vector<Row> product_rows() {
   return {
       {"matmul",
@@ -65,4 +63,7 @@ std::vector<Row> product_rows() {
   };
 }
 
+const InTable kFamily(product_rows);
+
+}  // namespace
 }  // namespace reel::test

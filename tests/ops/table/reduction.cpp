@@ -175,8 +175,6 @@ Row cross_entropy_row() {
 constexpr Typing kToInt64{Gives::as_int64, Gives::as_int64};
 constexpr Typing kToSpread{Gives::as_float32, Gives::as_float32, Gives::same, Gives::real_part};
 
-}  // namespace
-
 std::vector<Row> reduction_rows() {
   using enum Accuracy;
   const std::vector<Along> one_axis = kShortAxis + kLongAxis;
@@ -216,4 +214,7 @@ std::vector<Row> reduction_rows() {
   };
 }
 
+const InTable kFamily(reduction_rows);
+
+}  // namespace
 }  // namespace reel::test

@@ -90,12 +90,16 @@ struct Row {
   bool takes_cpu_operands = false;  ///< Beside a first operand on a GPU.
 };
 
-std::vector<Row> elementwise_rows();
-std::vector<Row> reduction_rows();
-std::vector<Row> movement_rows();
-std::vector<Row> index_rows();
-std::vector<Row> product_rows();
-std::vector<Row> scatter_rows();
-std::vector<Row> arrangement_rows();
+using Family = std::vector<Row> (*)();
+
+inline std::vector<Family>& families() {
+  static std::vector<Family> all;
+  return all;
+}
+
+/// Each file of the table ends with `const InTable kFamily(its_rows);`.
+struct InTable {
+  explicit InTable(Family family) { families().push_back(family); }
+};
 
 }  // namespace reel::test

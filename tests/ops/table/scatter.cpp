@@ -233,8 +233,6 @@ std::vector<Case> bag_cases() {
   return cases;
 }
 
-}  // namespace
-
 std::vector<Row> scatter_rows() {
   constexpr Accuracy kExact = Accuracy::exact;
   constexpr Accuracy kSummed = Accuracy::cancelling;
@@ -291,4 +289,7 @@ std::vector<Row> scatter_rows() {
   };
 }
 
+const InTable kFamily(scatter_rows);
+
+}  // namespace
 }  // namespace reel::test

@@ -1,0 +1,65 @@
+// Lets a profiler or a checker see every op and every gradient rule that its thread runs.
+#pragma once
+#include <reel/core/tensor.h>
+
+namespace reel {
+
+enum class Phase : uint8_t { forward, backward };
+
+/// Watches the thread that made it, for as long as it lives. It does not see the ops that it runs itself.
+class Observer {
+ public:
+  Observer();
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer();
+
+  /// Ops nest, since ops and rules are made of other ops. The name lives as long as the process.
+  virtual void enter(const char* name, Phase phase) = 0;
+  /// An input of the innermost op, or the gradient that the innermost rule receives.
+  virtual void read(const Tensor& /*input*/) {}
+  /// Its result, or a gradient that it passes on.
+  virtual void made(const Tensor& /*result*/) {}
+  virtual void leave(Device device) noexcept = 0;
+
+ private:
+  friend class Observed;
+  Observer* outer_;
+};
+
+/// The thread's latest observer, or null.
+extern REEL_THREAD_LOCAL Observer* innermost_observer;
+
+/// The span of one op or rule. Without an observer each call costs one test.
+class Observed {
+ public:
+  Observed(const char* name, Phase phase, const Device& device) : first_(innermost_observer), device_(device) {
+    if (first_ != nullptr) [[unlikely]]
+      enter(name, phase);
+  }
+  Observed(const Observed&) = delete;
+  Observed& operator=(const Observed&) = delete;
+  ~Observed() {
+    if (first_ != nullptr) [[unlikely]]
+      leave(nullptr);
+  }
+
+  void read(const Tensor& input) const {
+    if (first_ != nullptr) [[unlikely]]
+      show(&Observer::read, input);
+  }
+  void made(const Tensor& result) const {
+    if (first_ != nullptr) [[unlikely]]
+      show(&Observer::made, result);
+  }
+
+ private:
+  void enter(const char* name, Phase phase) const;
+  void show(void (Observer::*event)(const Tensor&), const Tensor& tensor) const;
+  void leave(const Observer* end) const noexcept;
+
+  Observer* first_;
+  const Device& device_;  // An op learns it from its inputs.
+};
+
+}  // namespace reel
