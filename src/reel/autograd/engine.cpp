@@ -1,5 +1,7 @@
+#include <reel/autograd/autocast.h>
 #include <reel/autograd/engine.h>
 #include <reel/autograd/grad_mode.h>
+#include <reel/autograd/hooks.h>
 #include <reel/core/pool.h>
 
 #include <algorithm>
@@ -126,6 +128,17 @@ class Engine {
     pending_.try_emplace(node.number(), node, may_keep_rows).first->second.add(ops_, std::forward<Term>(term)...);
   }
 
+  void pass_for_result(Node& node, size_t result, Tensor&& gradient) {
+    pending_.try_emplace(node.number(), node, false);
+    Tensor& total = of_results_[{node.number(), result}];
+    total = total.defined() ? ops_.add(std::move(total), std::move(gradient)) : std::move(gradient);
+  }
+
+  Tensor take_for_result(const Node& node, size_t result) {
+    auto entry = of_results_.extract({node.number(), result});
+    return entry ? std::move(entry.mapped()) : Tensor{};
+  }
+
   // Returns the gradients of the targets, or without a route those of the nodes with sinks.
   std::vector<Arrival, pool::Allocator<Arrival>> run(Node& root, Tensor seed, BackwardOptions options) {
     std::vector<Arrival, pool::Allocator<Arrival>> arrivals;
@@ -134,10 +147,13 @@ class Engine {
       Node& node = pending_.begin()->second.node();
       Gradient gradient = pending_.begin()->second.take(ops_);
       pending_.erase(pending_.begin());
+      const Observed observed(node.name(), Phase::backward, node.output().device);
+      if (gradient.dense.defined()) observed.read(gradient.dense);
+      if (Hooks* const hooks = node.hooks()) call(*hooks, gradient, node.output(), observed);
 
       if (route_ != nullptr ? route_->ends_at(node) : node.sink() != nullptr) arrivals.push_back({&node, gradient});
       if (std::ranges::none_of(node.inputs(), [&](const Ref<Node>& input) { return wants(input.get()); })) continue;
-      Backward step(*this, node, std::move(gradient.dense));
+      Backward step(*this, node, std::move(gradient.dense), observed);
       node.backward(step);
       if (!options.retain_graph && !options.create_graph) node.release_saved();
     }
@@ -145,21 +161,40 @@ class Engine {
   }
 
  private:
+  // A hook gets a gradient that shares its memory with no other, so it may write to it.
+  void call(Hooks& hooks, Gradient& gradient, const Spec& spec, const Observed& observed) {
+    for (const auto& hook : hooks.list()) {
+      gradient.densify(ops_, spec);
+      gradient.dense = (*hook)(ops_.own(std::move(gradient.dense)));
+      observed.made(gradient.dense);
+    }
+  }
+
   const EngineOps& ops_;
   const Route* route_;
   NodeMap<Accumulator> pending_;
+  std::map<std::pair<uint64_t, size_t>, Tensor> of_results_;
 };
 
 bool Backward::wants(size_t input) const { return engine_.wants(node_.inputs()[input].get()); }
 
-void Backward::pass(size_t input, Tensor gradient) { engine_.pass(*node_.inputs()[input], std::move(gradient)); }
+void Backward::pass(size_t input, Tensor gradient) {
+  observed_.made(gradient);
+  engine_.pass(*node_.inputs()[input], std::move(gradient));
+}
 
 void Backward::pass(size_t input, Tensor values, const Placement& placement) {
+  observed_.made(values);
   engine_.pass(*node_.inputs()[input], std::move(values), placement);
 }
 
+void Backward::pass_for_result(size_t result) { engine_.pass_for_result(*node_.inputs()[0], result, last_grad()); }
+
+Tensor Backward::take_for_result(size_t result) { return engine_.take_for_result(node_, result); }
+
 void run_backward(const EngineOps& ops, Node& root, Tensor seed, BackwardOptions options) {
   const GradMode mode(options.create_graph);
+  const Autocast off(None);
   for (Engine::Arrival& arrival : Engine(ops, nullptr).run(root, std::move(seed), options)) {
     arrival.node->sink()->receive(ops, std::move(arrival.gradient), arrival.node->output());
   }
@@ -168,6 +203,7 @@ void run_backward(const EngineOps& ops, Node& root, Tensor seed, BackwardOptions
 std::vector<Tensor> run_grad(const EngineOps& ops, Node& root, Tensor seed, std::span<Node* const> targets,
                              BackwardOptions options) {
   const GradMode mode(options.create_graph);
+  const Autocast off(None);
   const Route route(root, targets);
   NodeMap<Tensor> arrived;
   for (Engine::Arrival& arrival : Engine(ops, &route).run(root, std::move(seed), options)) {

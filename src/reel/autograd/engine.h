@@ -1,6 +1,7 @@
 // Runs the tape backwards on the calling thread.
 #pragma once
 #include <reel/autograd/node.h>
+#include <reel/autograd/observer.h>
 
 #include <span>
 #include <vector>
@@ -25,8 +26,8 @@ class Engine;
 /// What a gradient rule sees of the backward pass.
 class Backward {
  public:
-  Backward(Engine& engine, Node& node, Tensor gradient)
-      : engine_(engine), node_(node), gradient_(std::move(gradient)) {}
+  Backward(Engine& engine, Node& node, Tensor gradient, const Observed& observed)
+      : engine_(engine), node_(node), gradient_(std::move(gradient)), observed_(observed) {}
 
   Node& node() const { return node_; }
   /// The output's gradient: dense, with the output's shape and dtype.
@@ -43,10 +44,17 @@ class Backward {
   /// Adds `values` to a part of it.
   void pass(size_t input, Tensor values, const Placement& placement);
 
+  /// An op with several results is a node with no output of its own, and one node for each result, which hands its
+  /// gradient to its only input by this call.
+  void pass_for_result(size_t result);
+  /// What that op's rule then gets in place of `grad`: an empty handle if the result had no part in the pass.
+  Tensor take_for_result(size_t result);
+
  private:
   Engine& engine_;
   Node& node_;
   Tensor gradient_;
+  const Observed& observed_;
 };
 
 /// Adds the gradients to the sinks that `root` leads to. If a rule throws, no sink changes.

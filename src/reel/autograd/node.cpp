@@ -1,4 +1,5 @@
 #include <reel/autograd/grad_mode.h>
+#include <reel/autograd/hooks.h>
 #include <reel/autograd/node.h>
 #include <reel/core/fail.h>
 
@@ -45,7 +46,17 @@ void Node::attach(Ref<Node> node, TensorImpl& tensor) {
   node->output_.dtype = tensor.dtype;
   node->output_.device = tensor.device;
   if (tensor.tracking.gradient) node->sink_ = std::move(node_of(tensor)->sink_);
+  if (node->inputs_.empty()) node->hooks_ = tensor.tracking.hooks;
   tensor.tracking.node = std::move(node);
+}
+
+Hooks* Node::hooks() const { return static_cast<Hooks*>(hooks_.get()); }
+
+Hooks& Node::hooks_of(TensorImpl& tensor) {
+  Node& node = *node_of(tensor);
+  if (!node.hooks_) node.hooks_ = make_ref<Hooks>();
+  if (tensor.tracking.is_leaf) tensor.tracking.hooks = node.hooks_;
+  return *node.hooks();
 }
 
 void Node::keep_gradient(TensorImpl& tensor) {

@@ -10,6 +10,7 @@
 namespace reel {
 
 class Backward;
+class Hooks;
 
 /// What `is_grad_enabled` returns.
 extern REEL_THREAD_LOCAL bool is_recording;
@@ -32,6 +33,8 @@ class Node : public Object {
   /// Null for an input that is not tracked.
   std::span<Ref<Node>> inputs() { return inputs_; }
   Sink* sink() const { return sink_.get(); }
+  /// Null if none was ever added.
+  Hooks* hooks() const;
 
   /// Passes the output's gradient on to the inputs. Throws unless a rule overrides it.
   virtual void backward(Backward& pass);
@@ -42,6 +45,8 @@ class Node : public Object {
   static void attach(Ref<Node> node, TensorImpl& tensor);
   /// Has the gradient of `tensor`, which must be tracked, kept from now on.
   static void keep_gradient(TensorImpl& tensor);
+  /// The hooks on the present value of `tensor`, which must be tracked.
+  static Hooks& hooks_of(TensorImpl& tensor);
 
  private:
   const char* name_;
@@ -50,6 +55,7 @@ class Node : public Object {
   std::array<Ref<Node>, kInlineInputs> few_inputs_;
   std::vector<Ref<Node>> many_inputs_;
   Ref<Sink> sink_;
+  Ref<Object> hooks_;
   Spec output_;
 };
 

@@ -1,23 +1,19 @@
 #include <reel/autograd/observer.h>
+#include <reel/core/scoped.h>
+
+#include <mutex>
+#include <set>
 
 namespace reel {
 
 REEL_THREAD_LOCAL Observer* innermost_observer = nullptr;
 
-namespace {
-
-class Unobserved {
- public:
-  Unobserved() = default;
-  Unobserved(const Unobserved&) = delete;
-  Unobserved& operator=(const Unobserved&) = delete;
-  ~Unobserved() { innermost_observer = before_; }
-
- private:
-  Observer* before_ = std::exchange(innermost_observer, nullptr);
-};
-
-}  // namespace
+const char* lasting_name(const std::string& name) {
+  static constinit std::mutex mutex;
+  static auto* const names = new std::set<std::string>;
+  const std::lock_guard lock(mutex);
+  return names->insert(name).first->c_str();
+}
 
 Observer::Observer() : outer_(std::exchange(innermost_observer, this)) {}
 
@@ -29,7 +25,7 @@ Observer::~Observer() {
 }
 
 void Observed::enter(const char* name, Phase phase) const {
-  const Unobserved pause;
+  const Scoped unobserved(innermost_observer, nullptr);
   for (Observer* observer = first_; observer != nullptr; observer = observer->outer_) {
     try {
       observer->enter(name, phase);
@@ -41,7 +37,7 @@ void Observed::enter(const char* name, Phase phase) const {
 }
 
 void Observed::show(void (Observer::*event)(const Tensor&), const Tensor& tensor) const {
-  const Unobserved pause;
+  const Scoped unobserved(innermost_observer, nullptr);
   for (Observer* observer = first_; observer != nullptr; observer = observer->outer_) (observer->*event)(tensor);
 }
 

@@ -4,7 +4,8 @@
 
 namespace reel {
 
-enum class Phase : uint8_t { forward, backward };
+/// An op, a gradient rule, or a stretch of the program that has been given a name.
+enum class Phase : uint8_t { forward, backward, section };
 
 /// Watches the thread that made it, for as long as it lives. It does not see the ops that it runs itself.
 class Observer {
@@ -26,6 +27,9 @@ class Observer {
   friend class Observed;
   Observer* outer_;
 };
+
+/// A copy of a user's name for an op or a section that lives as long as the process. Equal names share one.
+const char* lasting_name(const std::string& name);
 
 /// The thread's latest observer, or null.
 extern REEL_THREAD_LOCAL Observer* innermost_observer;

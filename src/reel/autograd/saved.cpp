@@ -3,6 +3,8 @@
 
 namespace reel {
 
+REEL_THREAD_LOCAL Depository* depository = nullptr;
+
 void SavedTensor::throw_released(const Node& owner) {
   fail<Error>(owner.name(),
               "backward has already run through this op and freed what it saved; "

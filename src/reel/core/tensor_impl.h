@@ -15,6 +15,7 @@ namespace REEL_PUBLIC reel {
 struct Tracking {
   Ref<Object> node{};      ///< What made the value, or the leaf's own node. Null if the tensor is not tracked.
   Ref<Object> gradient{};  ///< Where a leaf, or a tensor told to retain it, keeps its gradient.
+  Ref<Object> hooks{};     ///< A leaf's, which outlast its node when it is frozen or moved.
   /// On a base, how often a write has replaced `node`. On a view, that count when its own `node` was made.
   uint32_t rewrites = 0;
   bool is_leaf = false;

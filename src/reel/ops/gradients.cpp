@@ -5,6 +5,7 @@
 #include <reel/ops/op.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/rows.h>
+#include <reel/ops/tape.h>
 #include <reel/ops/view.h>
 
 namespace reel {
@@ -24,25 +25,12 @@ Tensor conform(Tensor&& gradient, const Spec& spec) {
   return (summed.shape() == spec.shape ? summed : reshape(summed, spec.shape)).to(spec.device, spec.dtype);
 }
 
-Tensor own(Tensor&& gradient) {
-  if (!gradient.is_contiguous() || !claim(gradient)) return gradient.clone();
-  if (!is_recording) gradient.impl().tracking = {};
-  return std::move(gradient);
-}
-
 constexpr EngineOps kEngineOps{
     .conform = conform,
     .add = [](Tensor&& total, Tensor&& more) { return std::move(total) + std::move(more); },
     .add_rows = add_rows,
     .own = own,
 };
-
-// The node of `x`, brought up to date; null if it is not tracked.
-Node* current_node(const char* op, const Tensor& x) {
-  if (!x.defined()) Tensor::throw_empty(op);
-  if (is_stale(x.impl())) refresh_view(x.impl());
-  return node_of(x.impl());
-}
 
 // Where a backward pass from `output` starts; null if every gradient is zero.
 Node* root_of(const char* op, const Tensor& output) {
@@ -135,7 +123,7 @@ const Tensor& Tensor::requires_grad_(bool on) const {
     fail<TypeError>("requires_grad_", "only floating and complex tensors have gradients, not {}", name_of(dtype()));
   }
   // The count of rewrites stays, since views compare theirs with it.
-  self.tracking = {.rewrites = self.tracking.rewrites};
+  self.tracking = {.hooks = self.tracking.hooks, .rewrites = self.tracking.rewrites};
   if (on) {
     drop_base(self);
     Node::attach(make_ref<Node>("leaf", 0), self);
