@@ -1,0 +1,56 @@
+#include <reel/autograd/grad_mode.h>
+#include <reel/ops/convert.h>
+#include <reel/ops/op.h>
+#include <reel/ops/rows.h>
+
+namespace reel {
+namespace {
+
+// All that can fail, done ahead.
+struct Conversion {
+  Tensor target, contents;
+  Gradient gradient;
+  Ref<Node> leaf;
+};
+
+Conversion prepare(const Tensor& x, Device device, DType dtype) {
+  Conversion conversion{x, x.to(device, dtype), stored_gradient(x), make_ref<Node>("leaf", 0)};
+  Gradient& gradient = conversion.gradient;
+  if (gradient.dense.defined()) gradient.dense = gradient.dense.to(device, dtype);
+  for (Rows& rows : gradient.rows) rows = {rows.index.to(device), rows.values.to(device, dtype)};
+  return conversion;
+}
+
+// A graph from before keeps the old node, which still describes the old contents, and which loses the sink.
+void commit(Conversion& conversion) {
+  replace_contents(conversion.target, conversion.contents);
+  TensorImpl& impl = conversion.target.impl();
+  if (!impl.tracking.is_leaf) return;
+  Node::attach(std::move(conversion.leaf), impl);
+  sink_of(impl)->with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
+}
+
+}  // namespace
+
+void convert_in_place(std::span<const std::pair<std::string, Tensor>> tensors, std::optional<Device> device,
+                      std::optional<DType> dtype) {
+  if (dtype && !is_floating(*dtype)) fail<TypeError>("to", "a module takes a floating dtype, not {}", name_of(*dtype));
+  const NoGrad guard;
+  std::vector<Conversion> conversions;
+  for (const auto& [name, x] : tensors) {
+    const Device new_device = device.value_or(x.device());
+    const DType new_dtype = is_floating(x.dtype()) ? dtype.value_or(x.dtype()) : x.dtype();
+    if (new_device == x.device() && new_dtype == x.dtype()) continue;
+    if (x.impl().has_views()) {
+      fail<ValueError>("to", "{} has a view, which would be left behind; drop the view, and take it again afterwards",
+                       name);
+    }
+    if (!x.is_leaf()) {
+      fail<ValueError>("to", "{} was written to with a tracked value; write to it under NoGrad", name);
+    }
+    conversions.push_back(prepare(x, new_device, new_dtype));
+  }
+  for (Conversion& conversion : conversions) commit(conversion);
+}
+
+}  // namespace reel
