@@ -10,7 +10,7 @@ namespace reel {
 /// What a gradient must look like.
 struct Spec {
   Shape shape;
-  DType dtype = float32;
+  DType dtype = bool_;  ///< Stays so for a node that has no output of its own.
   Device device;
 };
 

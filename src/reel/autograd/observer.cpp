@@ -8,6 +8,12 @@ namespace reel {
 
 REEL_THREAD_LOCAL Observer* innermost_observer = nullptr;
 
+namespace {
+
+REEL_THREAD_LOCAL uint64_t observer_count = 0;
+
+}  // namespace
+
 const char* lasting_name(const std::string& name) {
   static constinit std::mutex mutex;
   static auto* const names = new std::set<std::string>;
@@ -15,7 +21,7 @@ const char* lasting_name(const std::string& name) {
   return names->insert(name).first->c_str();
 }
 
-Observer::Observer() : outer_(std::exchange(innermost_observer, this)) {}
+Observer::Observer() : outer_(std::exchange(innermost_observer, this)), number_(++observer_count) {}
 
 // Observers need not end in the order of a stack.
 Observer::~Observer() {
@@ -24,25 +30,26 @@ Observer::~Observer() {
   if (*link == this) *link = outer_;
 }
 
-void Observed::enter(const char* name, Phase phase) const {
+template <class Tell>
+void Observed::tell_each(const Tell& tell) const {
+  Observer* observer = innermost_observer;
   const Scoped unobserved(innermost_observer, nullptr);
-  for (Observer* observer = first_; observer != nullptr; observer = observer->outer_) {
-    try {
-      observer->enter(name, phase);
-    } catch (...) {
-      leave(observer);
-      throw;
-    }
+  for (; observer != nullptr; observer = observer->outer_) {
+    if (observer->number_ <= latest_) tell(*observer);
   }
 }
 
-void Observed::show(void (Observer::*event)(const Tensor&), const Tensor& tensor) const {
-  const Scoped unobserved(innermost_observer, nullptr);
-  for (Observer* observer = first_; observer != nullptr; observer = observer->outer_) (observer->*event)(tensor);
+void Observed::enter(const char* name, Phase phase) {
+  latest_ = innermost_observer->number_;
+  tell_each([&](Observer& observer) { observer.enter(name, phase); });
 }
 
-void Observed::leave(const Observer* end) const noexcept {
-  for (Observer* observer = first_; observer != end; observer = observer->outer_) observer->leave(device_);
+void Observed::show(void (Observer::*event)(const Tensor&), const Tensor& tensor) const {
+  tell_each([&](Observer& observer) { (observer.*event)(tensor); });
+}
+
+void Observed::leave() const noexcept {
+  tell_each([&](Observer& observer) { observer.leave(device_); });
 }
 
 }  // namespace reel

@@ -16,7 +16,7 @@ class Observer {
   virtual ~Observer();
 
   /// Ops nest, since ops and rules are made of other ops. The name lives as long as the process.
-  virtual void enter(const char* name, Phase phase) = 0;
+  virtual void enter(const char* name, Phase phase) noexcept = 0;
   /// An input of the innermost op, or the gradient that the innermost rule receives.
   virtual void read(const Tensor& /*input*/) {}
   /// Its result, or a gradient that it passes on.
@@ -26,6 +26,7 @@ class Observer {
  private:
   friend class Observed;
   Observer* outer_;
+  uint64_t number_;  // Counts from 1, in the order in which a thread made its observers.
 };
 
 /// A copy of a user's name for an op or a section that lives as long as the process. Equal names share one.
@@ -34,35 +35,38 @@ const char* lasting_name(const std::string& name);
 /// The thread's latest observer, or null.
 extern REEL_THREAD_LOCAL Observer* innermost_observer;
 
-/// The span of one op or rule. Without an observer each call costs one test.
+/// The span of one op or rule, shown to the observers that saw it begin and still live. Without any, each call costs
+/// one test.
 class Observed {
  public:
-  Observed(const char* name, Phase phase, const Device& device) : first_(innermost_observer), device_(device) {
-    if (first_ != nullptr) [[unlikely]]
+  Observed(const char* name, Phase phase, const Device& device) : device_(device) {
+    if (innermost_observer != nullptr) [[unlikely]]
       enter(name, phase);
   }
   Observed(const Observed&) = delete;
   Observed& operator=(const Observed&) = delete;
   ~Observed() {
-    if (first_ != nullptr) [[unlikely]]
-      leave(nullptr);
+    if (latest_ != 0) [[unlikely]]
+      leave();
   }
 
   void read(const Tensor& input) const {
-    if (first_ != nullptr) [[unlikely]]
+    if (latest_ != 0) [[unlikely]]
       show(&Observer::read, input);
   }
   void made(const Tensor& result) const {
-    if (first_ != nullptr) [[unlikely]]
+    if (latest_ != 0) [[unlikely]]
       show(&Observer::made, result);
   }
 
  private:
-  void enter(const char* name, Phase phase) const;
+  void enter(const char* name, Phase phase);
   void show(void (Observer::*event)(const Tensor&), const Tensor& tensor) const;
-  void leave(const Observer* end) const noexcept;
+  void leave() const noexcept;
+  template <class Tell>
+  void tell_each(const Tell& tell) const;
 
-  Observer* first_;
+  uint64_t latest_ = 0;   // The number of the innermost observer at the start.
   const Device& device_;  // An op learns it from its inputs.
 };
 

@@ -15,6 +15,7 @@ class CpuBackend final : public Backend {
 
   void upload(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
   void download(void* to, const void* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
+  void wait() override {}
   void synchronize() override {}
 
   void run(const CopyCall& call) override { cpu::copy(call); }

@@ -22,6 +22,9 @@ class CudaBackend final : public Backend {
 
   void upload(void* to, const void* from, int64_t bytes) override { dispatch(&Context::upload, to, from, bytes); }
   void download(void* to, const void* from, int64_t bytes) override { dispatch(&Context::download, to, from, bytes); }
+  void wait() override {
+    dispatch([](Context& context) { cudaStreamSynchronize(context.stream()); });
+  }
   void synchronize() override { dispatch(&Context::synchronize); }
 
   void run(const CopyCall& call) override { dispatch(copy, call); }

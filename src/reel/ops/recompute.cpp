@@ -28,7 +28,7 @@ struct Dependency {
 // Finds the tensors that ops read and no op made, such as a module's parameters.
 class Reads final : public Observer {
  public:
-  void enter(const char* /*name*/, Phase /*phase*/) override {}
+  void enter(const char* /*name*/, Phase /*phase*/) noexcept override {}
   void leave(Device /*device*/) noexcept override {}
   void read(const Tensor& input) override {
     if (known_.insert(input.impl().storage).second) found_.emplace_back(input);
