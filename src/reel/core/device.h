@@ -51,4 +51,14 @@ void synchronize();
 void set_num_threads(int count);
 int get_num_threads();
 
+/// Until the end of the scope the calling thread runs its kernels alone, and `get_num_threads` tells it 1. This is for
+/// threads that work beside the main one, each of which would otherwise start a whole team.
+class SingleThreaded {
+ public:
+  [[nodiscard]] SingleThreaded();
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+  ~SingleThreaded();
+};
+
 }  // namespace reel

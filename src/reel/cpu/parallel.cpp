@@ -13,6 +13,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 std::atomic<int> thread_count{omp_get_max_threads()};
+REEL_THREAD_LOCAL int single_threaded_scopes = 0;
 
 using Clock = std::chrono::steady_clock;
 
@@ -50,7 +51,11 @@ void set_num_threads(int count) {
   thread_count.store(count, std::memory_order_relaxed);
 }
 
-int get_num_threads() { return thread_count.load(std::memory_order_relaxed); }
+int get_num_threads() { return single_threaded_scopes > 0 ? 1 : thread_count.load(std::memory_order_relaxed); }
+
+SingleThreaded::SingleThreaded() { ++single_threaded_scopes; }
+
+SingleThreaded::~SingleThreaded() { --single_threaded_scopes; }
 
 void cpu::run_parts(int parts, void (*task)(const void* context, int part), const void* context) {
   thread_local Contention contention;

@@ -36,6 +36,14 @@ Draw DrawLog::next_of(DrawLog* log) {
   return log->draws_[log->taken_++];
 }
 
+SideStream::SideStream(uint64_t seed)
+    : outer_stream_(std::exchange(own_stream, Draw{seed, 0})), outer_log_(std::exchange(innermost_log, nullptr)) {}
+
+SideStream::~SideStream() {
+  own_stream = outer_stream_;
+  innermost_log = outer_log_;
+}
+
 Draw next_draw() { return DrawLog::next_of(innermost_log); }
 
 void manual_seed(uint64_t seed) {

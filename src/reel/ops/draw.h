@@ -2,6 +2,7 @@
 #pragma once
 #include <reel/core/calls.h>
 
+#include <optional>
 #include <vector>
 
 namespace reel {
@@ -25,6 +26,19 @@ class DrawLog {
   std::vector<Draw>& draws_;
   size_t taken_ = 0;
   DrawLog* outer_;
+};
+
+/// Until the end of the scope, this thread's draws follow from `seed` alone, and neither its stream nor a log sees them.
+class SideStream {
+ public:
+  explicit SideStream(uint64_t seed);
+  SideStream(const SideStream&) = delete;
+  SideStream& operator=(const SideStream&) = delete;
+  ~SideStream();
+
+ private:
+  std::optional<Draw> outer_stream_;
+  DrawLog* outer_log_;
 };
 
 }  // namespace reel
