@@ -14,7 +14,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "autograd": {"core"},
     "ops": {"core", "autograd"},
     "check": {"core", "autograd", "ops"},
-    "io": {"core", "autograd", "ops"},
+    "io": {"core", "cpu", "autograd", "ops"},
     "inspect": {"core", "autograd", "ops", "io"},
     "nn": {"core", "autograd", "ops", "io"},
 }
