@@ -26,7 +26,7 @@ target_include_directories(reel_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(indexing/cases_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 if(REEL_EXAMPLES)
-  target_link_libraries(reel_tests PRIVATE fashion_mnist_reader word_vectors_reader)
+  target_link_libraries(reel_tests PRIVATE example_parts)
 endif()
 # The time goes into libreel, and the optimizer is slow on Catch2's macros.
 target_compile_options(reel_tests PRIVATE -O0)

@@ -2,32 +2,25 @@
 #pragma once
 #include <reel/reel.h>
 
-#include <vector>
-
-struct Dataset {
-  reel::Tensor images;  ///< uint8 [count, pixels].
-  reel::Tensor labels;  ///< int64 [count].
-};
-
-struct Perceptron {
+struct Perceptron : reel::nn::Module {
   static constexpr int64_t kHidden = 256;
 
-  reel::Tensor hidden_weight, hidden_bias, output_weight, output_bias;
+  reel::nn::Linear hidden, output;
 
-  std::vector<reel::Tensor> parameters() const { return {hidden_weight, hidden_bias, output_weight, output_bias}; }
+  Perceptron(int64_t pixels, int64_t classes)
+      : hidden(register_module("hidden", reel::nn::Linear(pixels, kHidden))),
+        output(register_module("output", reel::nn::Linear(kHidden, classes))) {}
 
-  /// The logits of each image.
-  reel::Tensor operator()(const reel::Tensor& images) const {
-    const reel::Tensor pixels = images.to(reel::float32) * (1.0 / 255);
-    return reel::linear(reel::relu(reel::linear(pixels, hidden_weight, hidden_bias)), output_weight, output_bias);
+  /// The logits of each uint8 image.
+  reel::Tensor forward(const reel::Tensor& images) {
+    return output(reel::relu(hidden(images.flatten(1).to(reel::float32) * (1.0 / 255))));
   }
 };
 
-/// Learns from the examples at the positions `batch`, and returns their mean loss.
-inline reel::Tensor train_step(const Perceptron& model, reel::optim::Adam& optimizer, const Dataset& data,
-                               const reel::Tensor& batch) {
-  const reel::Tensor logits = model(reel::index_select(data.images, batch));
-  const reel::Tensor loss = reel::cross_entropy(logits, reel::index_select(data.labels, batch));
+/// Learns from one batch, and returns its mean loss.
+inline reel::Tensor train_step(Perceptron& model, reel::optim::Adam& optimizer, const reel::Tensor& images,
+                               const reel::Tensor& labels) {
+  const reel::Tensor loss = reel::cross_entropy(model.forward(images), labels);
   optimizer.zero_grad();
   loss.backward();
   optimizer.step();

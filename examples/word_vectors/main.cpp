@@ -2,9 +2,9 @@
 #include <fmt/format.h>
 #include <reel/reel.h>
 
-#include <CLI/CLI.hpp>
+#include <cmath>
 
-#include "common/progress.h"
+#include "common/example.h"
 #include "text.h"
 
 using namespace reel;
@@ -20,14 +20,18 @@ constexpr double kCommon = 1e-4;     // Words that make up more of the text than
 constexpr double kLearningRate = 0.1;
 constexpr int64_t kNeighbours = 8;
 
-struct SkipGram {
-  Tensor vectors, context_vectors;  // [vocabulary, kWidth]
+struct SkipGram : nn::Module {
+  nn::Embedding vectors, context_vectors;
+
+  explicit SkipGram(int64_t vocabulary)
+      : vectors(register_module("vectors", nn::Embedding(randn({vocabulary, kWidth}) / kWidth))),
+        context_vectors(register_module("context_vectors", nn::Embedding(zeros({vocabulary, kWidth})))) {}
 
   // How badly the `centres` [batch] tell their `contexts` [batch, 2 * kWindow] from the `noise` [kNoiseWords].
   Tensor loss(const Tensor& centres, const Tensor& contexts, const Tensor& noise) const {
-    const Tensor rows = vectors[centres];
-    const Tensor true_scores = matmul(context_vectors[contexts], rows.unsqueeze(2));
-    const Tensor noise_scores = linear(rows, context_vectors[noise]);
+    const Tensor rows = vectors(centres);
+    const Tensor true_scores = matmul(context_vectors(contexts), rows.unsqueeze(2));
+    const Tensor noise_scores = linear(rows, context_vectors(noise));
     return -mean(log_sigmoid(true_scores)) - kNoiseWeight * mean(log_sigmoid(-noise_scores));
   }
 };
@@ -38,31 +42,31 @@ Tensor train(const Corpus& corpus, int64_t epochs, Device device) {
   const int64_t length = text.size(0);
   const Tensor keep_chance = sqrt(std::max(kCommon * static_cast<double>(length), 100.0) / counts)[text];
   const Tensor offsets = cat({arange(-kWindow, 0), arange(1, kWindow + 1)}).to(device);
-  const Shape table{counts.size(0), kWidth};
-  const SkipGram model{(randn(table, device) / kWidth).requires_grad_(), zeros(table, device).requires_grad_()};
+  const SkipGram model(counts.size(0));
+  model.to(device);
 
   // The gradients stay rows, so a step costs only the words in its batch.
-  optim::Adagrad optimizer({model.vectors, model.context_vectors}, {.lr = kLearningRate});
-  Progress progress(epochs, length);
+  optim::Adagrad optimizer(model.parameters(), {.lr = kLearningRate});
+  const auto step = [&](const Tensor& centres, const Tensor& contexts, const Tensor& noise) {
+    const Tensor loss = model.loss(centres, contexts, noise);
+    optimizer.zero_grad();
+    loss.backward();
+    optimizer.step();
+    return loss.detach();
+  };
+
+  // Each epoch thins the text anew, and takes as many steps as what is left fills on average.
+  const auto steps = static_cast<int64_t>(std::ceil(sum(minimum(keep_chance, 1)).item<double>() / kBatchSize));
+  Progress progress(epochs, steps);
   for (int64_t epoch = 0; epoch < epochs; ++epoch) {
     const Tensor kept = text[rand({length}, device) < keep_chance];
-    const std::vector<Tensor> batches = split(randperm(kept.size(0), device), kBatchSize);
-    const int64_t steps = std::ssize(batches);
+    const Tensor places = randperm(steps * kBatchSize, device).reshape({steps, kBatchSize}) % kept.size(0);
     const Tensor noise = multinomial(pow(counts, 0.75), steps * kNoiseWords, /*replacement=*/true).reshape({steps, -1});
-    Tensor total_loss = zeros({}, device);
-    for (int64_t step = 0; step < steps; ++step) {
-      const Tensor& places = batches[step];
-      const Tensor loss = model.loss(kept[places], kept[(places.unsqueeze(1) + offsets) % kept.size(0)], noise[step]);
-      optimizer.zero_grad();
-      loss.backward();
-      optimizer.step();
-      total_loss += loss.detach();
-      if (const int64_t done = step + 1; done == steps || progress.is_due()) {
-        progress.show(epoch, length * done / steps, (total_loss / done).item<double>());
-      }
+    for (int64_t i = 0; i < steps; ++i) {
+      progress.update(step(kept[places[i]], kept[(places[i].unsqueeze(1) + offsets) % kept.size(0)], noise[i]));
     }
   }
-  return (model.vectors + model.context_vectors).detach();
+  return (model.vectors.weight + model.context_vectors.weight).detach();
 }
 
 void print_neighbours(const Corpus& corpus, const Tensor& vectors, const std::vector<int64_t>& queries) {
@@ -79,37 +83,26 @@ void print_neighbours(const Corpus& corpus, const Tensor& vectors, const std::ve
 
 }  // namespace
 
-int main(int argc, char** argv) try {
-  std::optional<std::string> file;
-  std::string device_name = "auto";
-  uint64_t seed = 0;
-  int64_t epochs = 20;
+int main(int argc, char** argv) {
   std::vector<std::string> words;
-  CLI::App app("Learns word vectors from WordNet's glosses or from your text, and prints nearest neighbours.");
-  app.add_option("words", words, "Words to look up");
-  app.add_option("--data", file, "A UTF-8 text file to learn from instead");
-  app.option_defaults()->always_capture_default();
-  app.add_option("--device", device_name, "cpu, cuda, cuda:N, or auto for a GPU if there is one");
-  app.add_option("--seed", seed, "Seed of the first vectors and of every draw");
-  app.add_option("--epochs", epochs, "Passes over the text")->check(CLI::Range(0, 1'000'000));
-  CLI11_PARSE(app, argc, argv);
+  const Example example{
+      .description = "Learns word vectors from WordNet's glosses or from your text, and prints nearest neighbours.",
+      .epochs = 20,
+      .epochs_help = "Passes over the text",
+      .data_help = "A UTF-8 text file to learn from instead",
+      .options = {{"words", &words, "Words to look up"}}};
+  return run_example(argc, argv, example, [&](const Settings& settings) {
+    const std::string& file = settings.data;
+    const Corpus corpus(file.empty() ? read_glosses("/usr/share/wordnet") : read_words(file));
+    const int64_t vocabulary = std::ssize(corpus.words);
+    fmt::print("{} words, {} different\n", corpus.ids.size(), vocabulary);
 
-  const Device device = Device::parse(device_name);
-  fmt::print("device {}: {}\n", to_string(device), describe(device));
-  const Corpus corpus(file ? read_words(*file) : read_glosses("/usr/share/wordnet"));
-  const int64_t vocabulary = std::ssize(corpus.words);
-  fmt::print("{} words, {} different\n", corpus.ids.size(), vocabulary);
-
-  if (words.empty() && !file) words = {"king", "dog", "red", "france", "guitar", "three", "wine", "anger"};
-  // Of an unknown text, some that are frequent but not the most.
-  if (words.empty()) words.assign(corpus.words.begin() + vocabulary / 20, corpus.words.begin() + vocabulary / 20 + 8);
-  std::vector<int64_t> queries;
-  queries.reserve(words.size());
-  for (const std::string& word : words) queries.push_back(corpus.id_of(word));
-
-  manual_seed(seed);
-  print_neighbours(corpus, train(corpus, epochs, device), queries);
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "word_vectors: %s\n", error.what());
-  return 1;
+    if (words.empty() && file.empty()) words = {"king", "dog", "red", "france", "guitar", "three", "wine", "anger"};
+    // Of an unknown text, some that are frequent but not the most.
+    if (words.empty()) words.assign(corpus.words.begin() + vocabulary / 20, corpus.words.begin() + vocabulary / 20 + 8);
+    std::vector<int64_t> queries;
+    queries.reserve(words.size());
+    for (const std::string& word : words) queries.push_back(corpus.id_of(word));
+    print_neighbours(corpus, train(corpus, settings.epochs, settings.device), queries);
+  });
 }

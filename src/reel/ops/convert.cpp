@@ -1,4 +1,5 @@
 #include <reel/autograd/grad_mode.h>
+#include <reel/autograd/hooks.h>
 #include <reel/ops/convert.h>
 #include <reel/ops/op.h>
 #include <reel/ops/rows.h>
@@ -11,22 +12,32 @@ struct Conversion {
   Tensor target, contents;
   Gradient gradient;
   Ref<Node> leaf;
+  Tensor former;  // The old contents, with a hook that refuses any gradient.
 };
 
-Conversion prepare(const Tensor& x, Device device, DType dtype) {
-  Conversion conversion{x, x.to(device, dtype), stored_gradient(x), make_ref<Node>("leaf", 0)};
+Conversion prepare(const std::string& name, const Tensor& x, Device device, DType dtype) {
+  Conversion conversion{x, x.to(device, dtype), stored_gradient(x), make_ref<Node>("leaf", 0), make_alias(x)};
   Gradient& gradient = conversion.gradient;
   if (gradient.dense.defined()) gradient.dense = gradient.dense.to(device, dtype);
   for (Rows& rows : gradient.rows) rows = {rows.index.to(device), rows.values.to(device, dtype)};
+
+  const Ref<Hooks> refusal = make_ref<Hooks>();
+  refusal->add([name](const Tensor& /*gradient*/) -> Tensor {
+    fail<Error>("backward", "{} has been moved or cast since this value was computed; compute it again", name);
+  });
+  conversion.former.impl().tracking.hooks = refusal;
   return conversion;
 }
 
-// A graph from before keeps the old node, which still describes the old contents, and which loses the sink.
+// A new node takes over the sink and the hooks. A graph from before keeps the old one, and would lose its gradient
+// there.
 void commit(Conversion& conversion) {
   replace_contents(conversion.target, conversion.contents);
   TensorImpl& impl = conversion.target.impl();
   if (!impl.tracking.is_leaf) return;
+  Ref<Node> old = Ref<Node>::share(node_of(impl));
   Node::attach(std::move(conversion.leaf), impl);
+  Node::attach(std::move(old), conversion.former.impl());
   sink_of(impl)->with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
 }
 
@@ -48,7 +59,7 @@ void convert_in_place(std::span<const std::pair<std::string, Tensor>> tensors, s
     if (!x.is_leaf()) {
       fail<ValueError>("to", "{} was written to with a tracked value; write to it under NoGrad", name);
     }
-    conversions.push_back(prepare(x, new_device, new_dtype));
+    conversions.push_back(prepare(name, x, new_device, new_dtype));
   }
   for (Conversion& conversion : conversions) commit(conversion);
 }
