@@ -2,7 +2,9 @@
 #include <reel/core/update_calls.h>
 #include <reel/cpu/floating.h>
 #include <reel/cpu/kernels.h>
-#include <reel/cpu/parallel.h>
+#include <reel/cpu/many.h>
+
+#include <optional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/update.cpp"
@@ -17,75 +19,56 @@ namespace {
 #include <reel/core/updates.def>
 #undef REEL_KERNEL
 
-template <class S, class T = Wide<S>>
-HWY_NOINLINE void update(const SgdSettings& settings, const UpdateTarget& target, int64_t begin, int64_t end) {
-  const SgdRule<T> rule(settings);
+// The rule and the target are copies, which no store to an element can change, so that they stay in registers.
+template <class S, class R, class T = Wide<S>>
+HWY_NOINLINE void update_range(const R rule, const UpdateTarget target, Share::Range range) {
   S* const parameters = static_cast<S*>(target.parameter);
   const S* const gradients = static_cast<const S*>(target.gradient);
-  T* const velocities = static_cast<T*>(target.first);
-  for_each_vector<T>(end - begin, [&](int64_t start, auto count) REEL_VECTOR_LAMBDA {
-    const int64_t i = begin + start;
+  const auto has = [&](int k) { return k < R::kFixedMoments || (k < R::kMoments && target.moments[k] != nullptr); };
+  for_each_vector<T>(range.end - range.begin, [&](int64_t start, auto count) REEL_VECTOR_LAMBDA {
+    const int64_t i = range.begin + start;
+    const auto read = [&](int k) REEL_VECTOR_LAMBDA {
+      return has(k) ? load(static_cast<const T*>(target.moments[k]) + i, count) : Vector<T>(0);
+    };
     Vector<T> parameter = load(parameters + i, count);
-    Vector<T> velocity = velocities == nullptr ? Vector<T>(0) : load(velocities + i, count);
-    rule.apply(parameter, load(gradients + i, count), velocity);
+    Moments<Vector<T>> moments{read(0), read(1), read(2)};
+    rule.apply(parameter, load(gradients + i, count), moments);
     store(parameter, parameters + i, count);
-    if (velocities != nullptr) store(velocity, velocities + i, count);
+    const auto write = [&](int k) REEL_VECTOR_LAMBDA {
+      if (has(k)) store(moments[k], static_cast<T*>(target.moments[k]) + i, count);
+    };
+    write(0);
+    write(1);
+    write(2);
   });
 }
 
-template <class S, class T = Wide<S>>
-HWY_NOINLINE void update(const AdamSettings& settings, const UpdateTarget& target, int64_t begin, int64_t end) {
-  const AdamRule<T> rule(settings, *target.steps);
-  S* const parameters = static_cast<S*>(target.parameter);
-  const S* const gradients = static_cast<const S*>(target.gradient);
-  T* const means = static_cast<T*>(target.first);
-  T* const mean_squares = static_cast<T*>(target.second);
-  for_each_vector<T>(end - begin, [&](int64_t start, auto count) REEL_VECTOR_LAMBDA {
-    const int64_t i = begin + start;
-    Vector<T> parameter = load(parameters + i, count);
-    Vector<T> mean = load(means + i, count);
-    Vector<T> mean_square = load(mean_squares + i, count);
-    rule.apply(parameter, load(gradients + i, count), mean, mean_square);
-    store(parameter, parameters + i, count);
-    store(mean, means + i, count);
-    store(mean_square, mean_squares + i, count);
-  });
-}
-
-template <class S, class T = Wide<S>>
-HWY_NOINLINE void update(const AdagradSettings& settings, const UpdateTarget& target, int64_t begin, int64_t end) {
-  const AdagradRule<T> rule(settings, *target.steps);
-  S* const parameters = static_cast<S*>(target.parameter);
-  const S* const gradients = static_cast<const S*>(target.gradient);
-  T* const sums = static_cast<T*>(target.first);
-  for_each_vector<T>(end - begin, [&](int64_t start, auto count) REEL_VECTOR_LAMBDA {
-    const int64_t i = begin + start;
-    Vector<T> parameter = load(parameters + i, count);
-    Vector<T> sum = load(sums + i, count);
-    rule.apply(parameter, load(gradients + i, count), sum);
-    store(parameter, parameters + i, count);
-    store(sum, sums + i, count);
-  });
+template <class S, class Settings>
+HWY_NOINLINE void update_targets(const UpdateCall<Settings>& call, Share share) {
+  // Making a rule can cost more than a small parameter does, and most parameters have taken equally many steps.
+  std::optional<Rule<Settings, Wide<S>>> rule;
+  int64_t rule_step = 0;
+  for (const UpdateTarget& target : call.targets) {
+    const Share::Range range = share.take<kLineAlignment>(target.count);
+    if (range.begin == range.end) continue;
+    const int64_t step = target.steps != nullptr ? *target.steps : 0;
+    if (!rule || step != rule_step) rule = Rule<Settings, Wide<S>>(call.settings, step);
+    rule_step = step;
+    update_range<S>(*rule, target, range);
+  }
 }
 
 template <class Settings>
-void update_range(const UpdateCall<Settings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
-  visit_floating(call.dtype, [&]<class S>() { update<S>(call.settings, target, begin, end); });
+void update_share(const UpdateCall<Settings>& call, Share share) {
+  visit_floating(call.dtype, [&]<class S>() { update_targets<S>(call, share); });
 }
 
 }  // namespace
 
-void sgd_range(const UpdateCall<SgdSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
-  update_range(call, target, begin, end);
-}
-
-void adam_range(const UpdateCall<AdamSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
-  update_range(call, target, begin, end);
-}
-
-void adagrad_range(const UpdateCall<AdagradSettings>& call, const UpdateTarget& target, int64_t begin, int64_t end) {
-  update_range(call, target, begin, end);
-}
+void sgd_share(const UpdateCall<SgdSettings>& call, Share share) { update_share(call, share); }
+void adam_share(const UpdateCall<AdamSettings>& call, Share share) { update_share(call, share); }
+void adagrad_share(const UpdateCall<AdagradSettings>& call, Share share) { update_share(call, share); }
+void rmsprop_share(const UpdateCall<RmspropSettings>& call, Share share) { update_share(call, share); }
 
 }  // namespace reel::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -97,43 +80,26 @@ namespace {
 // A thread is worth waking for this many elements.
 constexpr int64_t kGrain = 16384;
 
-// Threads divide a parameter at multiples of this, so that their vectors keep to whole cache lines.
-constexpr int64_t kAlignment = 32;
+HWY_EXPORT(sgd_share);
+HWY_EXPORT(adam_share);
+HWY_EXPORT(adagrad_share);
+HWY_EXPORT(rmsprop_share);
 
-HWY_EXPORT(sgd_range);
-HWY_EXPORT(adam_range);
-HWY_EXPORT(adagrad_range);
-
-// Shares out the targets as if they lay end to end.
 template <class Call>
-void share_targets(const Call& call, void (*kernel)(const Call&, const UpdateTarget&, int64_t, int64_t)) {
-  int64_t total = 0;
-  for (const UpdateTarget& target : call.targets) total += target.count;
-  parallel_for(total, kGrain, [&](int64_t begin, int64_t end) {
-    int64_t start = 0;
-    for (const UpdateTarget& target : call.targets) {
-      const auto within = [&](int64_t cut) {
-        return cut - start >= target.count ? target.count : std::max<int64_t>(cut - start, 0) / kAlignment * kAlignment;
-      };
-      if (within(begin) < within(end)) kernel(call, target, within(begin), within(end));
-      start += target.count;
-    }
-  });
+void update(const Call& call, void (*kernel)(const Call&, Share)) {
+  if (call.skip != nullptr && *call.skip) return;
+  for (const UpdateTarget& target : call.targets) {
+    if (target.steps != nullptr) ++*target.steps;
+  }
+  share_out(call.targets, kGrain, [&](Share share) { kernel(call, share); });
 }
 
 }  // namespace
 
-void sgd(const UpdateCall<SgdSettings>& call) { share_targets(call, HWY_DYNAMIC_DISPATCH(sgd_range)); }
-
-void adam(const UpdateCall<AdamSettings>& call) {
-  for (const UpdateTarget& target : call.targets) ++*target.steps;
-  share_targets(call, HWY_DYNAMIC_DISPATCH(adam_range));
-}
-
-void adagrad(const UpdateCall<AdagradSettings>& call) {
-  for (const UpdateTarget& target : call.targets) ++*target.steps;
-  share_targets(call, &HWY_DYNAMIC_DISPATCH(adagrad_range));
-}
+void sgd(const UpdateCall<SgdSettings>& call) { update(call, HWY_DYNAMIC_DISPATCH(sgd_share)); }
+void adam(const UpdateCall<AdamSettings>& call) { update(call, HWY_DYNAMIC_DISPATCH(adam_share)); }
+void adagrad(const UpdateCall<AdagradSettings>& call) { update(call, HWY_DYNAMIC_DISPATCH(adagrad_share)); }
+void rmsprop(const UpdateCall<RmspropSettings>& call) { update(call, HWY_DYNAMIC_DISPATCH(rmsprop_share)); }
 
 }  // namespace reel::cpu
 #endif

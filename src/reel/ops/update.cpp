@@ -1,234 +1,222 @@
 #include <reel/autograd/grad_mode.h>
-#include <reel/core/update_calls.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/picks.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/rows.h>
-#include <reel/ops/update.h>
+#include <reel/ops/update_methods.h>
 #include <reel/ops/view.h>
 
 #include <algorithm>
-#include <cmath>
 
 namespace reel {
 namespace {
 
-void check_option(const char* optimizer, const char* name, double value, double limit = INFINITY) {
-  if (!(value >= 0 && value < limit))
-    fail<ValueError>(optimizer, "{} is {}, which is not in [0, {})", name, value, limit);
-}
+// The parameter and then its moments. Those that a step has no use for are empty handles.
+using Parts = std::array<Tensor, 1 + kMostMoments>;
 
-// What a rule does to a row whose gradient is zero, which decides whether it can work on rows alone.
-enum class IdleRows : uint8_t {
-  change,   // The whole table takes part.
-  stay,     // By the rule's own arithmetic.
-  are_kept  // Whatever the rule would do.
-};
+void* data_or_null(const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
 
-struct Method {
-  const char* name;
-  IdleRows idle_rows;
-  int moments;
-  double first_moment = 0;  // At the start.
-  bool counts_steps = true;
-};
-
-// One parameter's part in a step. The kernel works on contiguous tensors: the parameter and its moments themselves, or
-// copies of them or of some of their rows, which are put back afterwards.
-class Work {
+// The kernel works on contiguous tensors. Where it cannot have the parameter and its moments themselves, it has copies
+// of them or of some of their rows, which are put back afterwards.
+class Copies {
  public:
-  Work(const Method& method, ParameterState& state, const Gradient& gradient) : name_(method.name), state_(&state) {
-    const Tensor& parameter = state.parameter;
-    const DType wide = accumulation_dtype(parameter.dtype());
-    if (method.moments > 0 && !state.first.defined()) {
-      // Each part of a complex number has a moment of its own.
-      const std::complex<double> start(method.first_moment, is_complex(wide) ? method.first_moment : 0);
-      state.first = full(parameter.shape(), start, wide, parameter.device());
+  // `rows` are those that `gradient` is of; an empty handle for all.
+  Copies(const char* name, const Needs& needs, const ParameterState& state, const Tensor& gradient, Tensor rows)
+      : name_(name), rows_(std::move(rows)), wholes_{state.parameter} {
+    for (int k = 0; k < kMostMoments; ++k) {
+      if (needs.moments[k].is_used) wholes_[1 + k] = state.moments[k];
     }
-    if (method.moments > 1 && !state.second.defined())
-      state.second = zeros(parameter.shape(), wide, parameter.device());
-    if (method.counts_steps && !state.steps.defined()) state.steps = zeros({}, int64, parameter.device());
-
-    if (!gradient.rows.empty()) rows_ = gradient.rows[0].index;
-    gradient_ = rows_.defined() ? gradient.rows[0].values : gradient.dense;
-    if (method.idle_rows == IdleRows::are_kept) {
-      Shape each_row = gradient_.shape();
+    if (needs.idle_rows == IdleRows::are_kept) {
+      Shape each_row = gradient.shape();
       for (int axis = 1; axis < each_row.rank(); ++axis) each_row[axis] = 1;
-      is_active_ = reshape(any(reshape(gradient_, {gradient_.dim() > 0 ? gradient_.size(0) : 1, -1}), 1), each_row);
+      is_active_ = reshape(any(reshape(gradient, {gradient.dim() > 0 ? gradient.size(0) : 1, -1}), 1), each_row);
     }
-    for (int part = 0; part <= method.moments; ++part) {
-      const Tensor& whole = this->whole(part);
-      const Tensor picked = rows_.defined() ? gather(whole, rows_, {name_, 0}) : whole;
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      if (!wholes_[part].defined()) continue;
+      const Tensor picked = rows_.defined() ? gather(wholes_[part], rows_, {name_, 0}) : wholes_[part];
       if (is_active_.defined()) before_[part] = picked;
       parts_[part] = is_active_.defined() ? picked.clone() : picked.contiguous();
     }
   }
 
-  // A complex number is updated as its two parts.
-  std::pair<int, DType> group() const { return {gradient_.device().index(), real_dtype(gradient_.dtype())}; }
-  Device device() const { return gradient_.device(); }
-  const Tensor& parameter() const { return state_->parameter; }
-
-  UpdateTarget target() const {
-    const auto data = [](const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; };
-    return {data(parts_[0]),
-            data(gradient_),
-            data(parts_[1]),
-            data(parts_[2]),
-            static_cast<int64_t*>(data(state_->steps)),
-            gradient_.numel() * (is_complex(gradient_.dtype()) ? 2 : 1)};
+  void aim(UpdateTarget& target) const {
+    target.parameter = parts_[0].data_ptr();
+    for (int k = 0; k < kMostMoments; ++k) target.moments[k] = data_or_null(parts_[1 + k]);
   }
 
   void put_back() {
-    for (int part = 0; part < kParts && parts_[part].defined(); ++part) {
+    for (size_t part = 0; part < parts_.size(); ++part) {
+      const Tensor& whole = wholes_[part];
       Tensor& values = parts_[part];
+      if (!whole.defined()) continue;
       if (is_active_.defined()) values = where(is_active_, std::move(values), before_[part]);
       if (rows_.defined()) {
-        scatter_elements(Op(name_, device()), whole(part), rows_, values, {name_, 0}, Combine::assign,
+        scatter_elements(Op(name_, whole.device()), whole, rows_, values, {name_, 0}, Combine::assign,
                          Target::existing);
-      } else if (!values.is_same(whole(part))) {
-        copy_elements(whole(part), values, Target::existing);
+      } else if (!values.is_same(whole)) {
+        copy_elements(whole, values, Target::existing);
       }
     }
-    state_->parameter.impl().storage->bump_version();
   }
 
  private:
-  static constexpr int kParts = 3;
-
-  const Tensor& whole(int part) const {
-    return part == 0 ? state_->parameter : part == 1 ? state_->first : state_->second;
-  }
-
   const char* name_;
-  ParameterState* state_;
-  Tensor gradient_;
-  Tensor rows_;       // Which rows the gradient is of; empty for all.
-  Tensor is_active_;  // Which of those are to change; empty for all.
-  std::array<Tensor, kParts> parts_, before_;
+  Tensor rows_;
+  Tensor is_active_;  // Which of the rows are to change; empty for all.
+  Parts wholes_, parts_, before_;
+};
+
+// One parameter's part in a step.
+struct Work {
+  const Tensor* parameter;
+  Tensor gradient;
+  UpdateTarget target;
+  // One call serves all the work that agrees in these: the group, the device, and the dtype of a real part.
+  std::tuple<size_t, int, DType> call;
 };
 
 // Rows to scale and add to a parameter as they are. Plain SGD is linear in the gradient, so it need not merge repeats.
 struct Nudge {
   const Tensor* parameter;
   Rows rows;
+  double lr;
 };
 
-using WorkList = std::vector<Work, pool::Allocator<Work>>;
+template <class T>
+using List = std::vector<T, pool::Allocator<T>>;
 
-// Does the work and empties the list. One launch serves all the parameters of a device and dtype.
-template <class Settings>
-void carry_out(WorkList& work, const Settings& settings) {
-  if (!std::ranges::is_sorted(work, {}, &Work::group)) std::ranges::stable_sort(work, {}, &Work::group);
-  std::vector<UpdateTarget, pool::Allocator<UpdateTarget>> targets;
-  targets.reserve(work.size());
-  for (auto item = work.begin(); item != work.end(); ++item) {
-    targets.push_back(item->target());
-    if (item + 1 != work.end() && item[1].group() == item->group()) continue;
-    launch(item->device(), UpdateCall<Settings>{targets, item->group().second, settings});
-    targets.clear();
-  }
-  for (Work& item : work) item.put_back();
-  work.clear();
-}
+// Gathers the work of a step. That is everything that can fail, and it changes no parameter.
+struct Plan {
+  const char* name;
+  bool may_skip;
+  List<Work> work{};
+  std::vector<Copies> copies{};
+  std::vector<Nudge> nudges{};
 
-bool overlaps_any(const Tensor& parameter, const WorkList& work) {
-  const Storage& storage = *parameter.impl().storage;
-  return (!storage.is_unique() || storage.is_borrowed()) &&
-         std::ranges::any_of(work, [&](const Work& item) { return may_overlap(item.parameter(), parameter); });
-}
-
-// Everything that can fail comes first, except that leaves tied by their memory take turns, so that no update is lost.
-template <class Settings>
-void step(const Method& method, std::vector<ParameterState>& states, const Settings& settings) {
-  const NoGrad guard;
-  for (const ParameterState& state : states) {
-    const Tensor& parameter = state.parameter;
-    if (!parameter.is_contiguous() && parameter.impl().layout.repeats() && parameter.has_grad())
-      fail<ValueError>(method.name, "a parameter is an expanded view; clone it first");
-  }
-  WorkList work;
-  std::vector<Nudge> nudges;
-  work.reserve(states.size());
-  for (ParameterState& state : states) {
+  void add(size_t group, const Needs& needs, double lr, ParameterState& state) {
     const Tensor& parameter = state.parameter;
     Gradient gradient = stored_gradient(parameter);
-    if (gradient.empty() || parameter.numel() == 0) continue;
-    if (overlaps_any(parameter, work)) carry_out(work, settings);
-    if (gradient.rows.empty()) {
-      work.emplace_back(method, state, gradient);
-    } else if (method.idle_rows == IdleRows::change) {
-      work.emplace_back(method, state, Gradient{parameter.grad(), {}});
-    } else if (method.moments == 0 && parameter.dtype() == accumulation_dtype(parameter.dtype())) {
-      for (const Rows& rows : gradient.rows) nudges.push_back({&parameter, rows});
-    } else {
-      work.emplace_back(method, state, merged_gradient(parameter));
+    if (gradient.empty() || parameter.numel() == 0) return;
+    if (gradient.rows.empty()) return add_work(group, needs, state, std::move(gradient.dense), {});
+    if (needs.idle_rows == IdleRows::change) return add_work(group, needs, state, parameter.grad(), {});
+    if (!needs.moments[0].is_used && !may_skip && parameter.dtype() == accumulation_dtype(parameter.dtype())) {
+      for (const Rows& rows : gradient.rows) nudges.push_back({&parameter, rows, lr});
+      return;
     }
+    const Rows rows = merged_gradient(parameter).rows[0];
+    add_work(group, needs, state, rows.values, rows.index);
   }
-  carry_out(work, settings);
-  for (const auto& [parameter, rows] : nudges) {
-    scatter_elements(Op(method.name, parameter->device()), *parameter, rows.index, rows.values, {method.name, 0},
-                     Combine::add, Target::existing, -settings.lr);
-    parameter->impl().storage->bump_version();
+
+  void add_work(size_t group, const Needs& needs, ParameterState& state, Tensor gradient, const Tensor& rows) {
+    const Tensor& parameter = state.parameter;
+    provide(state, needs);
+    // A complex number is updated as its two parts.
+    const int64_t count = gradient.numel() * (is_complex(parameter.dtype()) ? 2 : 1);
+    UpdateTarget target{parameter.data_ptr(), gradient.data_ptr(), {}, nullptr, count};
+    if (needs.counts_steps) target.steps = static_cast<int64_t*>(state.steps.data_ptr());
+    if (rows.defined() || !parameter.is_contiguous() || needs.idle_rows == IdleRows::are_kept) {
+      copies.emplace_back(name, needs, state, gradient, rows).aim(target);
+    } else {
+      for (int k = 0; k < kMostMoments; ++k) {
+        if (needs.moments[k].is_used) target.moments[k] = state.moments[k].data_ptr();
+      }
+    }
+    work.push_back(
+        {&parameter, std::move(gradient), target, {group, parameter.device().index(), real_dtype(parameter.dtype())}});
   }
-}
+
+  bool overlaps(const Tensor& parameter) const {
+    const Storage& storage = *parameter.impl().storage;
+    return (!storage.is_unique() || storage.is_borrowed()) &&
+           std::ranges::any_of(work, [&](const Work& item) { return may_overlap(*item.parameter, parameter); });
+  }
+
+  // Finishes what the kernels have begun, and starts afresh.
+  void conclude() {
+    for (Copies& copy : copies) copy.put_back();
+    for (const Work& item : work) item.parameter->impl().storage->bump_version();
+    for (const auto& [parameter, rows, lr] : nudges) {
+      scatter_elements(Op(name, parameter->device()), *parameter, rows.index, rows.values, {name, 0}, Combine::add,
+                       Target::existing, -lr);
+      parameter->impl().storage->bump_version();
+    }
+    work.clear();
+    copies.clear();
+    nudges.clear();
+  }
+};
 
 template <class Options>
-void check_adam_options(const char* name, const Options& options) {
-  check_option(name, "lr", options.lr);
-  check_option(name, "beta1", options.beta1, 1);
-  check_option(name, "beta2", options.beta2, 1);
-  check_option(name, "eps", options.eps);
+void carry_out(Plan& plan, const std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
+  List<Work>& work = plan.work;
+  if (!std::ranges::is_sorted(work, {}, &Work::call)) std::ranges::stable_sort(work, {}, &Work::call);
+  List<UpdateTarget> targets;
+  targets.reserve(work.size());
+  for (auto item = work.begin(); item != work.end(); ++item) {
+    targets.push_back(item->target);
+    if (item + 1 != work.end() && item[1].call == item->call) continue;
+    const Op op(plan.name, item->parameter->device());
+    const Tensor skip_here = skip.defined() ? skip.to(op.device()) : skip;
+    const auto settings = settings_of(*groups[std::get<0>(item->call)].options);
+    op.launch(UpdateCall<std::remove_const_t<decltype(settings)>>{targets, std::get<DType>(item->call), settings,
+                                                                  static_cast<const bool*>(data_or_null(skip_here))});
+    targets.clear();
+  }
+  plan.conclude();
 }
 
 }  // namespace
 
-void check_options(const SgdOptions& options) {
-  check_option("SGD", "lr", options.lr);
-  check_option("SGD", "momentum", options.momentum);
-  check_option("SGD", "weight_decay", options.weight_decay);
-  if (options.nesterov && options.momentum == 0) fail<ValueError>("SGD", "nesterov needs a momentum");
+void provide(ParameterState& state, const Needs& needs) {
+  const Device device = state.parameter.device();
+  const DType wide = accumulation_dtype(state.parameter.dtype());
+  for (int k = 0; k < kMostMoments; ++k) {
+    Tensor& moment = state.moments[k];
+    if (moment.defined()) {
+      if (moment.device() != device || moment.dtype() != wide) moment = moment.to(device, wide);
+    } else if (needs.moments[k].is_used) {
+      // Each part of a complex number has a moment of its own.
+      const double start = needs.moments[k].start;
+      moment = full(state.parameter.shape(), std::complex(start, is_complex(wide) ? start : 0), wide, device);
+    }
+  }
+  if (state.steps.defined()) {
+    if (state.steps.device() != device) state.steps = state.steps.to(device);
+  } else if (needs.counts_steps) {
+    state.steps = zeros({}, int64, device);
+  }
 }
 
-void check_options(const AdamOptions& options) {
-  check_adam_options("Adam", options);
-  check_option("Adam", "weight_decay", options.weight_decay);
+template <class Options>
+void update(std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
+  const NoGrad guard;
+  size_t count = 0;
+  for (const auto& [states, options] : groups) {
+    check_options(*options);
+    count += states.size();
+    for (const ParameterState& state : states) {
+      const Tensor& parameter = state.parameter;
+      if (!parameter.is_contiguous() && parameter.impl().layout.repeats() && parameter.has_grad())
+        fail<ValueError>(Options::kName, "a parameter is an expanded view; clone it first");
+    }
+  }
+  Plan plan{Options::kName, skip.defined()};
+  plan.work.reserve(count);
+  for (size_t group = 0; group < groups.size(); ++group) {
+    const Options& options = *groups[group].options;
+    const Needs needs = needs_of(options);
+    for (ParameterState& state : groups[group].states) {
+      // Leaves that are tied by their memory take turns, so that no update is lost.
+      if (plan.overlaps(state.parameter)) carry_out(plan, groups, skip);
+      plan.add(group, needs, options.lr, state);
+    }
+  }
+  carry_out(plan, groups, skip);
 }
 
-void check_options(const AdagradOptions& options) {
-  check_option("Adagrad", "lr", options.lr);
-  check_option("Adagrad", "lr_decay", options.lr_decay);
-  check_option("Adagrad", "weight_decay", options.weight_decay);
-  check_option("Adagrad", "initial_accumulator_value", options.initial_accumulator_value);
-  check_option("Adagrad", "eps", options.eps);
-}
-
-void check_options(const LazyAdamOptions& options) { check_adam_options("LazyAdam", options); }
-
-void update(std::vector<ParameterState>& states, const SgdOptions& options) {
-  check_options(options);
-  const bool is_plain = options.momentum == 0 && options.weight_decay == 0;
-  step({"SGD", is_plain ? IdleRows::stay : IdleRows::change, options.momentum != 0 ? 1 : 0, 0, false}, states,
-       SgdSettings{options.lr, options.momentum, options.weight_decay, options.nesterov});
-}
-
-void update(std::vector<ParameterState>& states, const AdamOptions& options) {
-  check_options(options);
-  step({"Adam", IdleRows::change, 2}, states,
-       AdamSettings{options.lr, options.beta1, options.beta2, options.eps, options.weight_decay});
-}
-
-void update(std::vector<ParameterState>& states, const AdagradOptions& options) {
-  check_options(options);
-  step({"Adagrad", options.weight_decay == 0 ? IdleRows::stay : IdleRows::change, 1, options.initial_accumulator_value},
-       states, AdagradSettings{options.lr, options.lr_decay, options.eps, options.weight_decay});
-}
-
-void update(std::vector<ParameterState>& states, const LazyAdamOptions& options) {
-  check_options(options);
-  step({"LazyAdam", IdleRows::are_kept, 2}, states,
-       AdamSettings{options.lr, options.beta1, options.beta2, options.eps, 0});
-}
+#define REEL_INSTANTIATE(Options) template void update(std::vector<StateGroup<Options>>&, const Tensor&);
+REEL_EACH_METHOD(REEL_INSTANTIATE)
+#undef REEL_INSTANTIATE
 
 }  // namespace reel

@@ -2,6 +2,8 @@
 #pragma once
 #include <reel/core/tensor.h>
 
+#include <array>
+#include <memory>
 #include <vector>
 
 namespace REEL_PUBLIC reel {
@@ -11,6 +13,7 @@ struct SgdOptions {
 
   double lr = 1e-3;
   double momentum = 0;
+  double dampening = 0;
   double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
   bool nesterov = false;
 };
@@ -23,6 +26,18 @@ struct AdamOptions {
   double beta2 = 0.999;
   double eps = 1e-8;
   double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
+  bool amsgrad = false;
+};
+
+struct AdamWOptions {
+  static constexpr const char* kName = "AdamW";
+
+  double lr = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double eps = 1e-8;
+  double weight_decay = 1e-2;  ///< Each step shrinks the parameter by `lr` times this.
+  bool amsgrad = false;
 };
 
 struct AdagradOptions {
@@ -33,6 +48,17 @@ struct AdagradOptions {
   double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
   double initial_accumulator_value = 0;
   double eps = 1e-10;
+};
+
+struct RmspropOptions {
+  static constexpr const char* kName = "RMSprop";
+
+  double lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;  ///< This multiple of the parameter is added to its gradient.
+  double momentum = 0;
+  bool centered = false;
 };
 
 /// Adam's options, for the variant that leaves a row and its moments alone while the row's gradient is all zeros.
@@ -48,21 +74,15 @@ struct LazyAdamOptions {
 /// A parameter, and what its optimizer remembers. The first step that needs a tensor makes it.
 struct ParameterState {
   Tensor parameter;
-  Tensor first{};   ///< The momentum, Adam's mean, or Adagrad's sum of squares.
-  Tensor second{};  ///< Adam's mean square.
-  Tensor steps{};   ///< The count of steps, kept on the device.
+  std::array<Tensor, 3> moments{};  ///< As the method's rule orders them.
+  Tensor steps{};                   ///< The count of steps, kept on the device.
 };
 
-/// Throws a `ValueError` that names an option that is out of range.
-void check_options(const SgdOptions& options);
-void check_options(const AdamOptions& options);
-void check_options(const AdagradOptions& options);
-void check_options(const LazyAdamOptions& options);
-
-/// Updates every parameter that has a gradient, or throws before changing any.
-void update(std::vector<ParameterState>& states, const SgdOptions& options);
-void update(std::vector<ParameterState>& states, const AdamOptions& options);
-void update(std::vector<ParameterState>& states, const AdagradOptions& options);
-void update(std::vector<ParameterState>& states, const LazyAdamOptions& options);
+/// Parameters with the same options. Those stay at one address, where schedules change them.
+template <class Options>
+struct StateGroup {
+  std::vector<ParameterState> states;
+  std::shared_ptr<Options> options;
+};
 
 }  // namespace reel
