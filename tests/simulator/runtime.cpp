@@ -22,6 +22,7 @@ constexpr int kMultiprocessors = 3;
 struct Gpu {
   std::recursive_mutex mutex;
   int accesses = 0;
+  int64_t launches = 0, waits = 0;
   char* memory;
   std::map<const char*, size_t, std::less<>> allocations;
   std::map<const void*, int> shared_limits;
@@ -87,6 +88,7 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel, 
   }
   if (std::cmp_greater(configuration.dynamicSmemBytes, shared_limit(kernel))) return cudaErrorInvalidValue;
   const DeviceAccess access;
+  ++gpu->launches;
   run_grid(configuration, thread, arguments);
   return check_stream(configuration.stream);
 }
@@ -94,6 +96,13 @@ cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel, 
 }  // namespace simulator
 
 using namespace simulator;
+
+// For tests/cuda/traffic.h.
+extern "C" [[gnu::visibility("default")]] void reel_simulator_counts(int64_t* launches, int64_t* waits) {
+  const std::lock_guard lock(gpu->mutex);
+  *launches = gpu->launches;
+  *waits = gpu->waits;
+}
 
 const char* cudaGetErrorString(cudaError_t status) {
   switch (status) {
@@ -140,6 +149,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const std::lock_guard lock(gpu->mutex);
+  ++gpu->waits;
   return check_stream(stream);
 }
 
