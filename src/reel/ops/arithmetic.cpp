@@ -2,6 +2,7 @@
 #include <reel/ops/comparison.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/precision.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/unary.h>
 
@@ -103,6 +104,7 @@ Tensor div(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
+  if (const autocast::Wide cast; cast) return pow(cast(base), cast(exponent));
   Op op("pow", base, exponent);
   const DType dtype = common_dtype(base, exponent);
   op.refuse_dtype_unless(dtype != bool_, dtype);

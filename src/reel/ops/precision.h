@@ -40,6 +40,18 @@ struct Narrow : Pause {
 /// For ops whose results need the range or the precision of float32.
 struct Wide : Pause {
   Tensor operator()(const Tensor& x) const { return cast(x, float32); }
+
+  /// The same for an argument of an elementwise op. One that needs no cast stays as it is, so that a temporary still
+  /// gives up its memory. The result refers to this object.
+  template <std::derived_from<Operand> T>
+  T operator()(const T& x) const {
+    if (!x.is_tensor() || !x.tensor().defined() || (x.dtype() != float16 && x.dtype() != bfloat16)) return x;
+    return std::move(casts_.at(cast_count_++) = x.tensor().to(float32));
+  }
+
+ private:
+  mutable std::array<Tensor, 2> casts_;
+  mutable size_t cast_count_ = 0;
 };
 
 }  // namespace reel::autocast

@@ -3,6 +3,7 @@
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
 #include <reel/ops/join.h>
+#include <reel/ops/precision.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/unary.h>
 #include <reel/ops/view.h>
@@ -183,8 +184,12 @@ Tensor running_sum(const Tensor& x, Axis axis, bool reverse) {
 
 }  // namespace
 
-Tensor sum(const Tensor& x) { return total("sum", x, {}, false); }
+Tensor sum(const Tensor& x) {
+  if (const autocast::Wide cast; cast) return sum(cast(x));
+  return total("sum", x, {}, false);
+}
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (const autocast::Wide cast; cast) return sum(cast(x), axes, keepdims);
   return total("sum", x, {"sum", x, axes, keepdims}, false);
 }
 
@@ -193,8 +198,14 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
   return total("mean", x, {"mean", x, axes, keepdims}, true);
 }
 
-Tensor prod(const Tensor& x) { return product(x, {}); }
-Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) { return product(x, {"prod", x, axes, keepdims}); }
+Tensor prod(const Tensor& x) {
+  if (const autocast::Wide cast; cast) return prod(cast(x));
+  return product(x, {});
+}
+Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (const autocast::Wide cast; cast) return prod(cast(x), axes, keepdims);
+  return product(x, {"prod", x, axes, keepdims});
+}
 
 Tensor var(const Tensor& x) { return variance(x, {}, VarianceOptions{}.correction); }
 Tensor var(const Tensor& x, const Axes& axes, VarianceOptions options) {
@@ -231,6 +242,9 @@ Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
   return truth("all", Reduction::min, x, {"all", x, axes, keepdims});
 }
 
-Tensor cumsum(const Tensor& x, Axis axis) { return running_sum(x, axis, false); }
+Tensor cumsum(const Tensor& x, Axis axis) {
+  if (const autocast::Wide cast; cast) return cumsum(cast(x), axis);
+  return running_sum(x, axis, false);
+}
 
 }  // namespace reel

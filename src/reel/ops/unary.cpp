@@ -2,6 +2,7 @@
 #include <reel/ops/comparison.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/elementwise.h>
+#include <reel/ops/precision.h>
 #include <reel/ops/unary.h>
 
 #include <numbers>
@@ -75,6 +76,18 @@ Tensor leak(const Input& values, const Input& x, double slope) {
   return elementwise(op, Formula::leaky_relu_gradient, inexact(values.dtype()), values, x, Operand(slope));
 }
 
+Tensor elu_gradient(const Input& gradient, const Input& x, double alpha) {
+  Op op("elu", gradient, x);
+  op.record(
+      [](Backward& pass, const Operand& earlier, const Tensor& at, double depth) {
+        Tensor scaled = elu_gradient(pass.last_grad(), at, depth);
+        if (pass.wants(1)) pass.pass(1, where(at > 0, 0, scaled * earlier));
+        if (pass.wants(0)) pass.pass(0, std::move(scaled));
+      },
+      op.saved_for(1, gradient), x, alpha);
+  return elementwise(op, Formula::elu_gradient, gradient.dtype(), gradient, x, Operand(alpha));
+}
+
 }  // namespace
 
 Tensor neg(const Input& x) {
@@ -140,6 +153,7 @@ Tensor square(const Input& x) {
 }
 
 Tensor reciprocal(const Input& x) {
+  if (const autocast::Wide cast; cast) return reciprocal(cast(x));
   Op op("reciprocal", x);
   op.record([](Backward& pass, const Tensor& y) { pass.pass(0, -chain(pass.last_grad(), square(y))); }, Result{});
   return elementwise(op, Formula::divide, inexact(x.dtype()), Operand(1), x);
@@ -150,31 +164,38 @@ Tensor sqrt(const Input& x) {
 }
 
 Tensor rsqrt(const Input& x) {
+  if (const autocast::Wide cast; cast) return rsqrt(cast(x));
   return unary("rsqrt", Formula::rsqrt, x, Result{},
                [](const Input& g, const Tensor& y) { return chain(g, pow(y, 3)) * -0.5; });
 }
 
 Tensor exp(const Input& x) {
+  if (const autocast::Wide cast; cast) return exp(cast(x));
   return unary("exp", Formula::exp, x, Result{}, [](const Input& g, const Tensor& y) { return chain(g, y); });
 }
 
 Tensor expm1(const Input& x) {
+  if (const autocast::Wide cast; cast) return expm1(cast(x));
   return unary("expm1", Formula::expm1, x, x, [](const Input& g, const Tensor& v) { return g * exp(v); });
 }
 
 Tensor log(const Input& x) {
+  if (const autocast::Wide cast; cast) return log(cast(x));
   return unary("log", Formula::log, x, x, [](const Input& g, const Tensor& v) { return g / conj(v); });
 }
 
 Tensor log1p(const Input& x) {
+  if (const autocast::Wide cast; cast) return log1p(cast(x));
   return unary("log1p", Formula::log1p, x, x, [](const Input& g, const Tensor& v) { return g / (v + 1); });
 }
 
 Tensor log2(const Input& x) {
+  if (const autocast::Wide cast; cast) return log2(cast(x));
   return unary("log2", Formula::log2, x, x, [](const Input& g, const Tensor& v) { return g / (v * ln2); });
 }
 
 Tensor log10(const Input& x) {
+  if (const autocast::Wide cast; cast) return log10(cast(x));
   return unary("log10", Formula::log10, x, x, [](const Input& g, const Tensor& v) { return g / (v * ln10); });
 }
 
@@ -187,15 +208,18 @@ Tensor cos(const Input& x) {
 }
 
 Tensor tan(const Input& x) {
+  if (const autocast::Wide cast; cast) return tan(cast(x));
   return unary("tan", Formula::tan, x, Result{},
                [](const Input& g, const Tensor& y) { return chain(g, square(y) + 1); });
 }
 
 Tensor asin(const Input& x) {
+  if (const autocast::Wide cast; cast) return asin(cast(x));
   return unary("asin", Formula::asin, x, x, [](const Input& g, const Tensor& v) { return g * rsqrt(1 - square(v)); });
 }
 
 Tensor acos(const Input& x) {
+  if (const autocast::Wide cast; cast) return acos(cast(x));
   return unary("acos", Formula::acos, x, x, [](const Input& g, const Tensor& v) { return g * -rsqrt(1 - square(v)); });
 }
 
@@ -204,10 +228,12 @@ Tensor atan(const Input& x) {
 }
 
 Tensor sinh(const Input& x) {
+  if (const autocast::Wide cast; cast) return sinh(cast(x));
   return unary("sinh", Formula::sinh, x, x, [](const Input& g, const Tensor& v) { return chain(g, cosh(v)); });
 }
 
 Tensor cosh(const Input& x) {
+  if (const autocast::Wide cast; cast) return cosh(cast(x));
   return unary("cosh", Formula::cosh, x, x, [](const Input& g, const Tensor& v) { return chain(g, sinh(v)); });
 }
 
@@ -223,6 +249,7 @@ Tensor relu(const Input& x) {
 Tensor leaky_relu(const Input& x, double negative_slope) { return leak(x, x, negative_slope); }
 
 Tensor softplus(const Input& x) {
+  if (const autocast::Wide cast; cast) return softplus(cast(x));
   return unary("softplus", Formula::softplus, x, x, [](const Input& g, const Tensor& v) { return g * sigmoid(v); });
 }
 
@@ -243,6 +270,27 @@ Tensor log_sigmoid(const Input& x) {
 Tensor gelu(const Input& x) {
   return activation<Formula::gelu, Formula::gelu_gradient>(
       "gelu", x, x, [](const Tensor& v) { return exp(square(v) * -0.5) * (2 - square(v)) * (inv_sqrtpi / sqrt2); });
+}
+
+Tensor gelu_tanh(const Input& x) {
+  return activation<Formula::gelu_tanh, Formula::gelu_tanh_gradient>("gelu_tanh", x, x, [](const Tensor& v) {
+    // The function is v * sigmoid(z), with z = kLinear * v + kCubic * v^3.
+    constexpr double kLinear = 2 * sqrt2 * inv_sqrtpi;
+    constexpr double kCubic = kLinear * 0.044715;
+    const Tensor squared = square(v);
+    const Tensor gate = sigmoid(v * (squared * kCubic + kLinear));
+    const Tensor rate = squared * (3 * kCubic) + kLinear;
+    const Tensor bend = gate * (1 - gate);
+    return bend * rate * (2 + v * rate * (1 - gate * 2)) + bend * squared * (6 * kCubic);
+  });
+}
+
+Tensor elu(const Input& x, double alpha) {
+  Op op("elu", x);
+  op.record(
+      [](Backward& pass, const Tensor& at, double depth) { pass.pass(0, elu_gradient(pass.last_grad(), at, depth)); },
+      x, alpha);
+  return elementwise(op, Formula::elu, inexact(x.dtype()), x, Operand(alpha));
 }
 
 Tensor silu(const Input& x) {

@@ -53,6 +53,9 @@ Tensor softplus(const Input& x);
 Tensor leaky_relu(const Input& x, double negative_slope = 0.01);
 /// The exact form, with erf.
 Tensor gelu(const Input& x);
+/// The approximation by tanh, as in GPT-2.
+Tensor gelu_tanh(const Input& x);
+Tensor elu(const Input& x, double alpha = 1);
 Tensor silu(const Input& x);
 
 }  // namespace reel
