@@ -37,6 +37,7 @@ class Backend {
   virtual void run(const SoftmaxGradientCall& call) = 0;
   virtual void run(const CrossEntropyCall& call) = 0;
   virtual void run(const CrossEntropyGradientCall& call) = 0;
+  virtual void run(const PairLossCall& call) = 0;
   virtual void run(const GatherCall& call) = 0;
   virtual void run(const ScatterCall& call) = 0;
   virtual void run(const BagCall& call) = 0;

@@ -295,6 +295,7 @@ struct SearchCall {
 // Declared here, so that only their own ops and kernels need their headers.
 struct CrossEntropyCall;
 struct CrossEntropyGradientCall;
+struct PairLossCall;
 struct AttentionCall;
 struct AttentionGradientCall;
 struct NormCall;

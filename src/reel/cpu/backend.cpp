@@ -30,6 +30,7 @@ class CpuBackend final : public Backend {
   void run(const SoftmaxGradientCall& call) override { cpu::softmax_gradient(call); }
   void run(const CrossEntropyCall& call) override { cpu::cross_entropy(call); }
   void run(const CrossEntropyGradientCall& call) override { cpu::cross_entropy_gradient(call); }
+  void run(const PairLossCall& call) override { cpu::pair_loss(call); }
   void run(const GatherCall& call) override { cpu::gather(call); }
   void run(const ScatterCall& call) override { cpu::scatter(call); }
   void run(const BagCall& call) override { cpu::bag(call); }

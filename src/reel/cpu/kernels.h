@@ -16,6 +16,7 @@ void softmax(const SoftmaxCall& call);
 void softmax_gradient(const SoftmaxGradientCall& call);
 void cross_entropy(const CrossEntropyCall& call);
 void cross_entropy_gradient(const CrossEntropyGradientCall& call);
+void pair_loss(const PairLossCall& call);
 void gather(const GatherCall& call);
 void scatter(const ScatterCall& call);
 void bag(const BagCall& call);

@@ -39,6 +39,7 @@ class CudaBackend final : public Backend {
   void run(const SoftmaxGradientCall& call) override { dispatch(softmax_gradient, call); }
   void run(const CrossEntropyCall& call) override { dispatch(cross_entropy, call); }
   void run(const CrossEntropyGradientCall& call) override { dispatch(cross_entropy_gradient, call); }
+  void run(const PairLossCall& call) override { dispatch(pair_loss, call); }
   void run(const GatherCall& call) override { dispatch(gather, call); }
   void run(const ScatterCall& call) override { dispatch(scatter, call); }
   void run(const BagCall& call) override { dispatch(sum_bags, call); }

@@ -17,6 +17,7 @@ void softmax(Context& context, const SoftmaxCall& call);
 void softmax_gradient(Context& context, const SoftmaxGradientCall& call);
 void cross_entropy(Context& context, const CrossEntropyCall& call);
 void cross_entropy_gradient(Context& context, const CrossEntropyGradientCall& call);
+void pair_loss(Context& context, const PairLossCall& call);
 void gather(Context& context, const GatherCall& call);
 void scatter(Context& context, const ScatterCall& call);
 void sum_bags(Context& context, const BagCall& call);
