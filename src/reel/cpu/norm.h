@@ -1,0 +1,65 @@
+// What the kernels for rows and for channels share.
+#pragma once
+#include <reel/core/norm_math.h>
+#include <reel/cpu/allocator.h>
+
+#include <algorithm>
+
+namespace reel::cpu {
+
+/// A thread is worth waking for this many elements.
+inline constexpr int64_t kNormGrain = 8192;
+
+/// `count` rounded up to whole vectors of any target.
+constexpr int64_t padded_to_vectors(int64_t count) { return (count + 15) / 16 * 16; }
+
+/// The sums of some numbers u and of the products u * (x - pivot). Forward, u is x - pivot too; backward, a gradient.
+struct NormSums {
+  double plain = 0, products = 0;
+
+  void operator+=(NormSums more) {
+    plain += more.plain;
+    products += more.products;
+  }
+
+  /// `share` is one over the count.
+  template <class T>
+  norm_math::Moments<T> moments(T pivot, double share) const {
+    const double offset = plain * share;
+    return {pivot, static_cast<T>(offset), static_cast<T>(std::max(products * share - offset * offset, 0.0))};
+  }
+};
+
+/// Sets are first measured around zero, which serves most in one pass. If the mean is so far off that the variance
+/// has lost more than two bits, or has overflowed, they are measured again around that mean.
+template <class T>
+bool is_accurate(norm_math::Moments<T> moments) {
+  return moments.offset * moments.offset <= 3 * moments.variance && std::isfinite(moments.variance);
+}
+
+/// The gradients of weight and bias, as shares that depend on the call alone and are added up at the end.
+class ParameterShares {
+ public:
+  ParameterShares(const NormGradientCall& call, int64_t count);
+
+  /// Share `share` of the weight's gradient, then that of the bias: `pitch()` uninitialized numbers each.
+  template <class T>
+  T* at(int64_t share) const {
+    return static_cast<T*>(static_cast<void*>(memory_.data())) + 2 * share * pitch_;
+  }
+  int64_t pitch() const { return pitch_; }
+  bool are_wanted() const { return count_ > 0; }
+  void add_up() const;
+
+ private:
+  const NormGradientCall& call_;
+  int64_t count_, pitch_;
+  Scratch<std::byte> memory_;
+};
+
+void norm_rows(const NormCall& call);
+void norm_rows_gradient(const NormGradientCall& call);
+void norm_channels(const NormCall& call);
+void norm_channels_gradient(const NormGradientCall& call);
+
+}  // namespace reel::cpu
