@@ -2,8 +2,7 @@
 #include <fmt/core.h>
 #include <reel/reel.h>
 
-#include <cmath>
-#include <numbers>
+#include <filesystem>
 
 #include "common/example.h"
 #include "dataset.h"
@@ -15,18 +14,27 @@ namespace {
 
 constexpr int64_t kBatchSize = 128;
 constexpr double kPeakLearningRate = 2e-3;
+constexpr int64_t kStepsPerSave = 250;
 
-void train(Perceptron& model, const Dataset& data, int64_t epochs) {
+void train(Perceptron& model, const Dataset& data, int64_t epochs, const std::string& checkpoint) {
   DataLoader loader({data.images, data.labels}, {.batch_size = kBatchSize, .shuffle = true});
-  optim::Adam optimizer(model.parameters());
-  Progress progress(epochs, loader.size());
-  for (int64_t step = 0; loader.epoch() < epochs;) {
+  optim::Adam optimizer(model.parameters(), {.lr = kPeakLearningRate});
+  optim::CosineAnnealingLR schedule(optimizer, std::max<int64_t>(epochs * loader.size(), 1));
+  const CheckpointParts run{{"model", model}, {"optimizer", optimizer}, {"schedule", schedule}, {"loader", loader}};
+  if (std::filesystem::exists(checkpoint)) {
+    load_checkpoint(checkpoint, run);
+    fmt::print("resuming after step {}\n", schedule.last_epoch());
+  }
+
+  Progress progress(epochs, loader.size(), {.first_step = schedule.last_epoch()});
+  while (loader.epoch() < epochs) {
     for (const auto& [images, labels] : loader) {
-      const double fraction = static_cast<double>(step++) / static_cast<double>(epochs * loader.size());
-      optimizer.options().lr = kPeakLearningRate * (1 + std::cos(std::numbers::pi * fraction)) / 2;
       progress.update(train_step(model, optimizer, images, labels));
+      schedule.step();
+      if (!checkpoint.empty() && schedule.last_epoch() % kStepsPerSave == 0) save_checkpoint(checkpoint, run);
     }
   }
+  if (!checkpoint.empty()) save_checkpoint(checkpoint, run);
 }
 
 void evaluate(Perceptron& model, const Dataset& data) {
@@ -51,15 +59,18 @@ void evaluate(Perceptron& model, const Dataset& data) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const Example example{.description = "Trains a perceptron on Fashion-MNIST.",
-                        .epochs = 15,
-                        .data = kFashionFolder,
-                        .data_help = kFashionHelp};
+  std::string checkpoint;
+  const Example example{
+      .description = "Trains a perceptron on Fashion-MNIST.",
+      .epochs = 15,
+      .data = kFashionFolder,
+      .data_help = kFashionHelp,
+      .options = {{"--checkpoint", &checkpoint, "File to save the run in, and to resume from if it exists"}}};
   return run_example(argc, argv, example, [&](const Settings& settings) {
     const auto [training, test] = read_fashion_mnist(settings.data, settings.device);
     Perceptron model(training.images[0].numel(), kClasses);
     model.to(settings.device);
-    train(model, training, settings.epochs);
+    train(model, training, settings.epochs, checkpoint);
     evaluate(model, test);
   });
 }
