@@ -153,6 +153,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return check_stream(stream);
 }
 
+cudaError_t cudaDeviceSynchronize() {
+  const std::lock_guard lock(gpu->mutex);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMalloc(void** data, size_t bytes) {
   const DeviceAccess access;
   size_t offset = 0;

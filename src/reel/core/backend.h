@@ -20,7 +20,7 @@ class Backend {
   virtual void upload(void* to, const void* from, int64_t bytes) = 0;
   /// Copies to the host. Synchronizes.
   virtual void download(void* to, const void* from, int64_t bytes) = 0;
-  /// Waits for the queued kernels, and leaves any error for a later call.
+  /// Waits for the queued kernels, those of other libraries too, and leaves any error for a later call.
   virtual void wait() = 0;
   /// Waits for the queued kernels, then throws the bad index that this thread's kernels met first, if any, once.
   virtual void synchronize() = 0;

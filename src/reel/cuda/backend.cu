@@ -23,7 +23,7 @@ class CudaBackend final : public Backend {
   void upload(void* to, const void* from, int64_t bytes) override { dispatch(&Context::upload, to, from, bytes); }
   void download(void* to, const void* from, int64_t bytes) override { dispatch(&Context::download, to, from, bytes); }
   void wait() override {
-    dispatch([](Context& context) { cudaStreamSynchronize(context.stream()); });
+    dispatch([](Context& /*context*/) { cudaDeviceSynchronize(); });
   }
   void synchronize() override { dispatch(&Context::synchronize); }
 
