@@ -61,7 +61,6 @@ constexpr int64_t kStepBytes = 256 << 10;
 constexpr int64_t kWindowBytes = 16 << 10;
 constexpr uint32_t kDeflateLevel = 6;     // zlib's default, and NumPy's.
 constexpr uint16_t kFirstDosDate = 0x21;  // 1 January 1980.
-constexpr size_t kMaxNameBytes = UINT16_MAX;
 
 using Archive = std::unique_ptr<zip_t, void (*)(zip_t*)>;
 
@@ -197,6 +196,18 @@ void check_claims(const Place& place, const zip_stat_t& status, uint64_t room) {
   }
 }
 
+void check_name(const Place& place, const std::string& name) {
+  const auto refuse = [&](const char* problem) { place.fail<ValueError>("the name {} {}", in_quotes(name), problem); };
+  if (name.size() > UINT16_MAX) refuse("is longer than 65535 bytes");
+  if (name.find('\0') != std::string::npos) refuse("holds a null character");
+  if (to_json(name).empty()) refuse("is not UTF-8");
+  // libzip would not mark such a name as UTF-8, and Python would read another.
+  const auto is_control = [](uint8_t byte) { return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r'; };
+  if (std::ranges::any_of(name, is_control) && std::ranges::any_of(name, [](uint8_t byte) { return byte > 127; })) {
+    refuse("has a control character, which only a name in ASCII may");
+  }
+}
+
 class EntryInput {
  public:
   EntryInput(const Place& place, zip_t* archive, const ZipEntry& entry, const std::exception_ptr& failure)
@@ -278,11 +289,7 @@ void write_zip(const Place& place, std::span<const ZipContent> contents, bool co
     if (!is_done) fail_zip(place, failure, "cannot write the archive", zip_get_error(archive.get()));
   };
   for (const ZipContent& content : contents) {
-    if (content.name.size() > kMaxNameBytes || content.name.find('\0') != std::string::npos ||
-        to_json(content.name).empty()) {
-      place.fail<ValueError>("the name {} is not UTF-8 of at most {} bytes with no null character",
-                             in_quotes(content.name), kMaxNameBytes);
-    }
+    check_name(place, content.name);
     zip_source_t* const source = inputs.emplace_back(content, failure).create();
     const int64_t index = zip_file_add(archive.get(), content.name.c_str(), source, ZIP_FL_ENC_GUESS);
     if (index < 0) zip_source_free(source);
