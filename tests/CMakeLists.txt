@@ -23,6 +23,7 @@ endif()
 add_executable(reel_tests ${sources})
 reel_compile_options(reel_tests)
 target_include_directories(reel_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(reel_tests SYSTEM PRIVATE ${REEL_DLPACK_INCLUDE_DIR})
 set_source_files_properties(indexing/cases_test.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(reel_tests PRIVATE reel Catch2::Catch2 fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 if(REEL_EXAMPLES)
@@ -36,6 +37,8 @@ set_target_properties(reel_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 # Only the executable knows which instruction sets this machine has, so CTest asks it.
 file(GENERATE OUTPUT instruction_sets.cmake INPUT instruction_sets.cmake.in)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/instruction_sets.cmake)
+
+add_subdirectory(io/python)
 
 add_subdirectory(simulator)
 if(TARGET reel_cuda_simulator)
