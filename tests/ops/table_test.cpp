@@ -336,6 +336,25 @@ TEST_CASE("Every op leaves its arguments alone, repeats its bits and frees what 
   });
 }
 
+TEST_CASE("DetectAnomaly blames no op whose result and gradients are numbers", "[ops][table]") {
+  for_each_row([](const Row& row) {
+    if (!is_differentiable(row, float32)) return;
+    for (const Case& call : row.cases) {
+      const Tensors inputs = each(draw(call, float32), tracked);
+      INFO(describe(call, inputs));
+      const auto run = [&] {
+        const Tensor output = call.call(inputs);
+        Tensors all = gradients(output, inputs);
+        all.push_back(output);
+        return all;
+      };
+      if (std::ranges::any_of(run(), [](const Tensor& x) { return any(isnan(x)).item<bool>(); })) continue;
+      const DetectAnomaly guard;
+      CHECK_NOTHROW(run());
+    }
+  });
+}
+
 TEST_CASE("Every op names itself when it refuses its operands", "[ops][table]") {
   for_each_row([](const Row& row) {
     const Case& call = row.cases.front();
