@@ -49,7 +49,7 @@ TEST_CASE("A Chrome trace is JSON with nested events, shapes, and names as given
     const RecordFunction section(name);
     matmul(x, x[0]);
   }
-  const Folder folder;
+  const files::Folder folder;
   profiler.export_chrome_trace(folder / "trace.json");
   const nlohmann::json events = nlohmann::json::parse(std::ifstream(folder / "trace.json"))["traceEvents"];
 
