@@ -54,11 +54,10 @@ class Profiler::Recorder final : public Observer {
  public:
   void enter(const char* name, Phase phase) noexcept override {
     const Label label{name, phase};
-    // An op that is made of itself counts once.
-    const bool is_repeat = std::ranges::any_of(open_, [&](const Open& outer) { return outer.label == label; });
-    const bool is_counted = !stopped_ && !is_repeat;
-    open_.push_back({.label = label, .row = stopped_ ? nullptr : &rows_[label], .is_counted = is_counted});
-    if (is_counted && events_.size() < kMaxTraceEvents) {
+    // An op that serves another, or a rule, counts towards that, and shows only in the trace.
+    const bool is_part = phase == Phase::forward && !open_.empty() && open_.back().label.phase != Phase::section;
+    open_.push_back({.label = label, .row = stopped_ || is_part ? nullptr : &rows_[label]});
+    if (!stopped_ && events_.size() < kMaxTraceEvents) {
       open_.back().event = events_.size();
       events_.push_back({label, {}});
     }
@@ -76,14 +75,14 @@ class Profiler::Recorder final : public Observer {
   void leave(Device device) noexcept override {
     const Open scope = open_.back();
     open_.pop_back();
-    if (scope.row == nullptr) return;
+    if (stopped_ && scope.row == nullptr && !scope.event) return;
     if (device.is_cuda() && device.index() < cuda_device_count()) backend_of(device).wait();
     const Clock::duration length = Clock::now() - scope.start;
-    if (!open_.empty()) open_.back().inner += length;
-    scope.row->self_seconds += seconds_of(length - scope.inner);
-    if (scope.is_counted) {
+    if (!open_.empty()) open_.back().inner += scope.row != nullptr ? length : scope.inner;
+    if (scope.row != nullptr) {
       ++scope.row->calls;
       scope.row->seconds += seconds_of(length);
+      scope.row->self_seconds += seconds_of(length - scope.inner);
     }
     if (scope.event) {
       events_[*scope.event].start = scope.start;
@@ -96,11 +95,10 @@ class Profiler::Recorder final : public Observer {
 
   struct Open {
     Label label;
-    ProfileRow* row;  // Null after the stop.
-    bool is_counted;
+    ProfileRow* row;  // Null for a part, and after the stop.
     std::optional<size_t> event{};
     Clock::time_point start{};
-    Clock::duration inner{};
+    Clock::duration inner{};  // Of the rows inside it.
   };
 
   Clock::time_point started_ = Clock::now();

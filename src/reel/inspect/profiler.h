@@ -12,7 +12,7 @@ namespace REEL_PUBLIC reel {
 struct ProfileRow {
   std::string name;  ///< An op, "OP backward" for its gradient rule, or a section.
   int64_t calls = 0;
-  double seconds = 0;       ///< With the ops that it is made of.
+  double seconds = 0;       ///< With the rows inside it, as a section has.
   double self_seconds = 0;  ///< Without them.
 };
 
