@@ -1,5 +1,5 @@
-#include <cxxabi.h>
 #include <reel/autograd/grad_mode.h>
+#include <reel/core/class_name.h>
 #include <reel/core/fail.h>
 #include <reel/nn/module.h>
 #include <reel/ops/comparison.h>
@@ -7,7 +7,6 @@
 #include <reel/ops/gradients.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <ostream>
 #include <unordered_map>
 #include <unordered_set>
@@ -19,14 +18,6 @@ enum Role : uint8_t { kParameter = 1, kPersistentBuffer = 2, kTransientBuffer = 
 constexpr int kBuffers = kPersistentBuffer | kTransientBuffer;
 constexpr int kSaved = kParameter | kPersistentBuffer;
 constexpr int kAll = kParameter | kBuffers;
-
-std::string class_name(const std::type_info& type) {
-  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
-                                                    std::free);
-  std::string name = text ? text.get() : type.name();
-  const size_t scope = name.rfind("::", name.find('<'));
-  return scope == std::string::npos ? name : name.substr(scope + 2);
-}
 
 Named<Tensor> without_repeats(Named<Tensor> tensors) {
   std::unordered_set<const TensorImpl*> seen;

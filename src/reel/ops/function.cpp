@@ -1,13 +1,12 @@
-#include <cxxabi.h>
 #include <reel/autograd/autocast.h>
 #include <reel/autograd/grad_mode.h>
+#include <reel/core/class_name.h>
 #include <reel/core/scoped.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/function.h>
 #include <reel/ops/tape.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace reel {
 namespace {
@@ -130,13 +129,7 @@ bool FunctionContext::needs_input_grad(size_t input) const {
   return wanted_[input];
 }
 
-const char* FunctionContext::name_of(const std::type_info& type) {
-  const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr),
-                                                         &std::free);
-  const std::string name = text ? text.get() : type.name();
-  const size_t scope_end = name.rfind("::", name.find('<'));
-  return lasting_name(scope_end == std::string::npos ? name : name.substr(scope_end + 2));
-}
+const char* FunctionContext::name_of(const std::type_info& type) { return lasting_name(class_name(type)); }
 
 Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,
                               const std::function<Tensors()>& forward) {
