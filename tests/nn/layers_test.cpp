@@ -62,6 +62,8 @@ TEST_CASE("Each activation module is its function", "[nn]") {
                                                              {nn::ReLU(), relu(x)},
                                                              {nn::LeakyReLU(0.3), leaky_relu(x, 0.3)},
                                                              {nn::GELU(), gelu(x)},
+                                                             {nn::GELUTanh(), gelu_tanh(x)},
+                                                             {nn::ELU(2), elu(x, 2)},
                                                              {nn::SiLU(), silu(x)},
                                                              {nn::Sigmoid(), sigmoid(x)},
                                                              {nn::Tanh(), tanh(x)},

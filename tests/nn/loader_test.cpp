@@ -26,6 +26,15 @@ Values joined(Values first, const Values& second) {
 
 auto noisy_example(int64_t index) { return std::tuple{randn({2}) + index, index}; }
 
+// `read`, with a first call so slow that workers make every later batch.
+auto slow_at_first(auto read) {
+  return
+      [read, is_first = std::make_shared<std::atomic<bool>>(true)](const detail::ReadArgument<decltype(read)>& index) {
+        if (is_first->exchange(false)) std::this_thread::sleep_for(std::chrono::milliseconds(3));
+        return read(index);
+      };
+}
+
 }  // namespace
 
 TEST_CASE("A loader cuts tensors into batches that are copies", "[nn]") {
@@ -69,7 +78,7 @@ TEST_CASE("A shuffle visits every example once, in an order set by the seed and 
 
 TEST_CASE("A function's draws do not depend on the workers or on their timing", "[nn]") {
   const auto two_epochs = [](auto read, int workers) {
-    DataLoader loader(23, read, {.batch_size = 4, .shuffle = true, .num_workers = workers, .seed = 5});
+    DataLoader loader(23, slow_at_first(read), {.batch_size = 4, .shuffle = true, .num_workers = workers, .seed = 5});
     const Values first = drain(loader);
     return joined(first, drain(loader));
   };
@@ -89,13 +98,13 @@ TEST_CASE("A function's draws do not depend on the workers or on their timing", 
 TEST_CASE("A loader resumes from any batch to the same bits", "[nn]") {
   const LoaderOptions options{.batch_size = 4, .shuffle = true, .num_workers = 2};
   for (const int64_t batches : {1, 2, 3}) {
-    DataLoader loader(10, noisy_example, options);
+    DataLoader loader(10, slow_at_first(noisy_example), options);
     drain(loader);
-    DataLoader twin(10, noisy_example, options);
+    DataLoader twin(10, slow_at_first(noisy_example), options);
     twin.load_state_dict(loader.state_dict());
     const Values head = drain(loader, batches);
 
-    DataLoader resumed(10, noisy_example, options);
+    DataLoader resumed(10, slow_at_first(noisy_example), options);
     resumed.load_state_dict(loader.state_dict());
     CHECK((resumed.epoch() == 1 && resumed.position() == batches));
     CHECK(joined(head, drain(resumed)) == drain(twin));
@@ -140,9 +149,9 @@ TEST_CASE("An error reaches the loop with its batch, and workers end with the lo
     --busy;
     return index;
   };
-  DataLoader loader(1'000'000, read, {.batch_size = 2, .num_workers = workers});
-  CHECK(drain(loader, 1) == Values{0, 1});
-  CHECK((busy == 0 && calls <= 2 + 2 * 2 * workers));
+  DataLoader loader(1'000'000, slow_at_first(read), {.batch_size = 2, .num_workers = workers});
+  CHECK(drain(loader, 2) == Values{0, 1, 2, 3});
+  CHECK((busy == 0 && calls <= 4 + 2 * 2 * workers));
   CHECK_THROWS_AS(drain(loader), std::out_of_range);
   CHECK((busy == 0 && loader.position() == 2));
 }
@@ -155,20 +164,28 @@ TEST_CASE("Workers run their ops alone, and not in the loop's modes", "[nn]") {
     return std::tuple{get_num_threads(), is_grad_enabled(), std::this_thread::get_id() != loop};
   };
   const NoGrad guard;
-  DataLoader loader(1, read, {.num_workers = workers});
-  CHECK(drain(loader) == Values{1, 1, workers > 0 ? 1.0 : 0.0});
+  DataLoader loader(2, slow_at_first(read), {.num_workers = workers});
+  CHECK(drain(loader) == Values{1, 1, 0, 1, 1, workers > 0 ? 1.0 : 0.0});
   CHECK((get_num_threads() == 2 && !is_grad_enabled()));
 }
 
-TEST_CASE("Large batches of tensors come from workers in order", "[nn]") {
-  const Tensor data = arange(6, float32).unsqueeze(1).expand({6, 1 << 18});
-  DataLoader loader({data, arange(6)}, {.shuffle = true, .num_workers = 2, .device = test_device()});
-  int64_t total = 0;
-  for (const auto& [x, y] : loader) {
-    CHECK(x[0][-1].item<int64_t>() == y.item<int64_t>());
-    total += y.item<int64_t>();
-  }
-  CHECK(total == 15);
+TEST_CASE("Slow batches of tensors come in the same order from workers", "[nn][cpu]") {
+  const Tensor data = arange(6, float32).unsqueeze(1).expand({6, 1 << 22});
+  const auto order_with = [&](int workers) {
+    Values order;
+    for (const auto& [x] : DataLoader({data}, {.shuffle = true, .num_workers = workers, .seed = 1})) {
+      order.push_back(x[0][-1].item<double>());
+    }
+    return order;
+  };
+  CHECK(order_with(2) == order_with(0));
+}
+
+TEST_CASE("A bad index on a worker's GPU reaches the loop", "[nn][cuda]") {
+  const Tensor table = counting({2});
+  const auto read = [&](const Tensor& indices) { return index_select(table, on_device(indices)); };
+  DataLoader loader(3, slow_at_first(read), {.num_workers = 2});
+  CHECK_ERROR(IndexError, "index_select*2*size 2", drain(loader));
 }
 
 TEST_CASE("A loader says what is wrong with its use", "[nn]") {

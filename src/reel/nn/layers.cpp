@@ -104,6 +104,10 @@ LeakyReLU::LeakyReLU(double negative_slope)
 
 GELU::GELU() : Activation("GELU", gelu) {}
 
+GELUTanh::GELUTanh() : Activation("GELUTanh", gelu_tanh) {}
+
+ELU::ELU(double alpha) : Activation(fmt::format("ELU({})", alpha), [=](const Input& x) { return elu(x, alpha); }) {}
+
 SiLU::SiLU() : Activation("SiLU", silu) {}
 
 Sigmoid::Sigmoid() : Activation("Sigmoid", sigmoid) {}

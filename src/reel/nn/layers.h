@@ -90,6 +90,13 @@ struct LeakyReLU : Activation {
 struct GELU : Activation {
   GELU();
 };
+/// PyTorch's `GELU(approximate="tanh")`.
+struct GELUTanh : Activation {
+  GELUTanh();
+};
+struct ELU : Activation {
+  explicit ELU(double alpha = 1);
+};
 struct SiLU : Activation {
   SiLU();
 };

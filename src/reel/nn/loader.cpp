@@ -11,15 +11,20 @@
 #include <reel/ops/random.h>
 
 #include <algorithm>
+#include <chrono>
 
 namespace reel {
 namespace {
 
 constexpr const char* kName = "DataLoader";
 
-// A smaller gather is quicker than waking a worker and fetching its result from another core's cache. Besides, the
-// first thread that a process starts makes every count of references atomic.
-constexpr int64_t kPrefetchedBytes = 1 << 20;
+using Clock = std::chrono::steady_clock;
+
+// A quicker batch costs less than waking a worker and fetching its result from another core's cache. Besides, the first
+// thread that a process starts makes every count of references atomic.
+constexpr std::chrono::microseconds kWorthPrefetching{100};
+// Allowed once, for cold caches and new pages. More delays the workers; less starts them by chance.
+constexpr std::chrono::milliseconds kWarmUp{2};
 // Well past any machine, and short of what would exhaust it.
 constexpr int kMaxWorkers = 1024;
 // Stands where an example's index would, for the draw that shuffles.
@@ -88,6 +93,8 @@ struct LoaderBase::State {
     return examples / options.batch_size + int64_t{!options.drop_last && examples % options.batch_size != 0};
   }
 
+  bool uses_workers() const { return allowance.count() < 0; }
+
   const int64_t count;
   const size_t fields;
   LoaderOptions options;
@@ -100,6 +107,8 @@ struct LoaderBase::State {
   int64_t epoch = 0;
   int64_t examples_done = 0;  // Not batches, so that a run may resume with another batch size.
   bool is_resuming = false;
+  Clock::duration allowance =
+      kWarmUp;              // The loop makes batches itself until they have been slow enough to use this up.
   uint64_t generation = 0;  // Counts loops and loads, each of which ends the loop before.
 };
 
@@ -112,18 +121,10 @@ class LoaderBase::Loop {
         key_{state_->seed, static_cast<uint64_t>(state_->epoch)},
         first_(state_->examples_done),
         batches_(state_->batches_in(state_->count - first_)) {
-    const LoaderOptions& options = state_->options;
-    if (options.shuffle) {
+    if (state_->options.shuffle) {
       const SideStream stream(State::seed_from(key_, kOrder));
       order_ = randperm(state_->count, state_->tensors.empty() ? Device::cpu() : state_->tensors[0].device());
     }
-    if (options.num_workers == 0) return;
-    prefetcher_.emplace(batches_, options.num_workers, int64_t{options.num_workers} * options.prefetch_factor,
-                        [this](int64_t number, const std::atomic<bool>& is_cancelled) {
-                          std::vector<Tensor> batch(state_->fields);
-                          make(number, batch, is_cancelled);
-                          return batch;
-                        });
   }
 
   bool next(Fields batch) {
@@ -137,10 +138,15 @@ class LoaderBase::Loop {
       state_->examples_done = 0;
       return false;
     }
+    if (!prefetcher_ && state_->uses_workers()) start_workers();
     if (prefetcher_) {
       std::ranges::move(prefetcher_->take(), batch.begin());
-    } else {
+    } else if (state_->options.num_workers == 0) {
       make(done_, batch, std::atomic<bool>());
+    } else {
+      const Clock::time_point began = Clock::now();
+      make(done_, batch, std::atomic<bool>());
+      state_->allowance += kWorthPrefetching - (Clock::now() - began);
     }
     state_->examples_done += size_of_batch(done_++);
     generation_ = state_->generation;
@@ -148,6 +154,16 @@ class LoaderBase::Loop {
   }
 
  private:
+  void start_workers() {
+    const int workers = state_->options.num_workers;
+    prefetcher_.emplace(batches_ - done_, workers, int64_t{workers} * state_->options.prefetch_factor,
+                        [this, first = done_](int64_t number, const std::atomic<bool>& is_cancelled) {
+                          std::vector<Tensor> batch(state_->fields);
+                          make(first + number, batch, is_cancelled);
+                          return batch;
+                        });
+  }
+
   int64_t start_of_batch(int64_t number) const { return first_ + number * state_->options.batch_size; }
   int64_t size_of_batch(int64_t number) const {
     return std::min(state_->options.batch_size, state_->count - start_of_batch(number));
@@ -166,9 +182,9 @@ class LoaderBase::Loop {
       } else {
         read_each(indices, batch, is_cancelled);
       }
-      // A bad index on a GPU is reported only to the thread that met it.
+      // A bad index on a GPU is reported only to the thread that met it, and so a worker must ask.
       const auto on_gpu = [](const Tensor& x) { return x.device().is_cuda(); };
-      if (state_->options.num_workers > 0 && std::ranges::any_of(batch, on_gpu)) synchronize();
+      if (state_->uses_workers() && std::ranges::any_of(batch, on_gpu)) synchronize();
     }
     if (const std::optional<Device> device = state_->options.device) {
       for (Tensor& x : batch) x = x.to(*device);
@@ -221,13 +237,10 @@ class LoaderBase::Loop {
 LoaderBase::LoaderBase(std::span<const Tensor> tensors, const LoaderOptions& options)
     : state_(std::make_shared<State>(count_examples(tensors), tensors.size(), options)) {
   state_->tensors.assign(tensors.begin(), tensors.end());
-  int64_t bytes = 0;
-  bool is_plain = true;  // On a GPU a gather is only queued; and what is tracked must heed the loop's own mode.
-  for (const Tensor& x : tensors) {
-    if (x.numel() > 0) bytes += x.numel() / x.size(0) * std::min(options.batch_size, x.size(0)) * size_of(x.dtype());
-    is_plain = is_plain && x.device().is_cpu() && !x.requires_grad();
+  // On a GPU a gather is only queued, and what is tracked must heed the loop's own mode.
+  if (std::ranges::any_of(tensors, [](const Tensor& x) { return x.device().is_cuda() || x.requires_grad(); })) {
+    state_->options.num_workers = 0;
   }
-  if (bytes < kPrefetchedBytes || !is_plain) state_->options.num_workers = 0;
 }
 
 LoaderBase::LoaderBase(int64_t count, size_t fields, Reader<int64_t> read_example, const LoaderOptions& options)

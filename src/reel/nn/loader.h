@@ -20,8 +20,8 @@ namespace REEL_PUBLIC reel {
 struct LoaderOptions {
   int64_t batch_size = 1;
   bool shuffle = false;
-  /// Threads that make batches ahead of the loop, and so call a function from several threads at once. Small batches of
-  /// tensors never use them, since a gather costs less than handing its result over.
+  /// Threads that make batches ahead of the loop, and so call a function from several threads at once. They start only
+  /// once batches have proved slow enough to gain from them: about 0.1 ms each.
   int num_workers = 0;
   bool drop_last = false;   ///< Leaves out a last batch that is not full.
   int prefetch_factor = 2;  ///< How many batches each worker may be ahead.
