@@ -37,9 +37,10 @@ REEL_PORTABLE T entry_or(const void* parameter, int64_t channel, T absent) {
   return parameter != nullptr ? static_cast<const T*>(parameter)[channel] : absent;
 }
 
-/// The last pass over a channel, forward or backward: (x - pivot) * slope + constant + gradient * gain.
+/// The last pass over a channel, forward or backward: (x - pivot) * slope + constant + gradient * gain. The
+/// alignment lets a GPU read it in one access.
 template <class T>
-struct ChannelMap {
+struct alignas(16) ChannelMap {
   T pivot, slope, constant, gain;
 };
 
@@ -66,6 +67,15 @@ template <class T>
 REEL_PORTABLE ChannelMap<T> backward_map(Standard<T> standard, T weight, Projections<T> means) {
   const T slope = -(means.standardized * standard.scale) * standard.scale;
   return {standard.pivot, slope, -(means.plain * standard.scale) - standard.offset * slope, standard.scale * weight};
+}
+
+/// Adds up `count` shares of the gradient of the weight or the bias, which lie `pitch` numbers apart.
+inline ReduceCall sum_of_shares(const Normalization& problem, void* out, void* shares, int64_t count, int64_t pitch) {
+  const DType wide = accumulation_dtype(problem.dtype);
+  ReduceCall total{Reduction::sum, {out, wide}, {shares, wide}, {}, {}, 1};
+  total.kept.add_outer(problem.sizes.channels, {1, 1});
+  total.reduced.add_outer(count, {pitch});
+  return total;
 }
 
 }  // namespace reel::norm_math

@@ -12,19 +12,12 @@ ParameterShares::ParameterShares(const NormGradientCall& call, int64_t count)
       memory_(allocator(), 2 * count_ * pitch_ * size_of(accumulation_dtype(call.problem.dtype))) {}
 
 void ParameterShares::add_up() const {
-  const DType wide = accumulation_dtype(call_.problem.dtype);
-  const int64_t channels = call_.problem.sizes.channels;
+  const int64_t bytes = size_of(accumulation_dtype(call_.problem.dtype));
   const auto add_up_into = [&](void* out, int64_t first) {
     if (out == nullptr) return;
-    std::byte* const shares = memory_.data() + first * size_of(wide);
-    if (count_ == 1) {
-      std::memcpy(out, shares, channels * size_of(wide));
-      return;
-    }
-    ReduceCall total{Reduction::sum, {out, wide}, {shares, wide}, {}, {}, 1};
-    total.kept.add_outer(channels, {1, 1});
-    total.reduced.add_outer(count_, {2 * pitch_});
-    reduce(total);
+    std::byte* const shares = memory_.data() + first * bytes;
+    if (count_ > 1) return reduce(norm_math::sum_of_shares(call_.problem, out, shares, count_, 2 * pitch_));
+    std::memcpy(out, shares, call_.problem.sizes.channels * bytes);
   };
   add_up_into(call_.weight_gradient, 0);
   add_up_into(call_.bias_gradient, pitch_);
