@@ -61,7 +61,7 @@ Tensor input_slope(PairSettings settings, const Tensor& x, const Tensor& target,
 
 Tensor target_slope(PairSettings settings, const Tensor& x, const Tensor& target, const Tensor& parameters) {
   switch (settings.loss) {
-    case PairLoss::logistic: return parameters.defined() ? parameters * log_sigmoid(x) - log_sigmoid(-x) : -x;
+    case PairLoss::logistic: return parameters.defined() ? log_sigmoid(-x) - parameters * log_sigmoid(x) : -x;
     case PairLoss::divergence: {
       const Tensor is_absent = target == 0;
       return where(is_absent, 0, log(where(is_absent, 1, target)) + 1 - x);
@@ -294,7 +294,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   if (!input.defined()) Tensor::throw_empty(kName);
   for (const auto& [role, factor] : {std::pair{"weight", &options.weight}, {"pos_weight", &options.pos_weight}}) {
     if (!factor->defined()) continue;
-    if (is_complex(factor->dtype())) fail<TypeError>(kName, "the {} is complex", role);
+    if (is_complex(factor->dtype())) fail<TypeError>(kName, "the {} is {}, not real", role, name_of(factor->dtype()));
     if (!sizes::fits(factor->shape(), input.shape())) {
       fail<ValueError>(kName, "the {} has shape {}, which does not broadcast to the input's {}", role,
                        to_string(factor->shape()), to_string(input.shape()));
