@@ -149,6 +149,7 @@ Tensor round(const Input& x) { return rounding("round", Formula::round, x); }
 Tensor trunc(const Input& x) { return rounding("trunc", Formula::trunc, x); }
 
 Tensor square(const Input& x) {
+  if (const autocast::Wide cast; cast) return square(cast(x));
   return unary("square", Formula::square, x, x, [](const Input& g, const Tensor& v) { return chain(g, v) * 2; });
 }
 
