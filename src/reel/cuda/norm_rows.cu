@@ -78,7 +78,7 @@ template <class T>
 struct ParameterGradients : ProjectionSums<Accumulation<T>> {
   using Wide = Accumulation<T>;
   using State = norm_math::Projections<Wide>;
-  static constexpr int kBatch = 4;
+  static constexpr int kBatch = kPackSize<Wide>;
 
   NormGradientCall call;
 
