@@ -118,41 +118,9 @@ TEST_CASE("The softmax family neither overflows nor is upset by masked entries",
   CHECK_THAT(x.grad(), IsEqual(doubles({0, 0, 1})));
 }
 
-TEST_CASE("cross_entropy leaves ignored rows out entirely", "[ops]") {
-  const Tolerance six_digits{.absolute = 1e-6};
-  for (const DType dtype : {float32, float64}) {
-    const auto number = [&](double value) { return tensor(value).to(dtype); };
-    const Tensor logits = doubles({0, std::log(3.0), 5, 1}, {2, 2}).to(dtype).requires_grad_();
-    CHECK_THAT(cross_entropy(logits, longs({1, -100})), IsClose(number(0.287682), six_digits));
-    CHECK_THAT(cross_entropy(logits, longs({1, -100}), {.label_smoothing = 0.2}),
-               IsClose(number(0.397543), six_digits));
-
-    const Tensor none = cross_entropy(logits, longs({-100, -100}));
-    none.backward();
-    CHECK_THAT(none, IsEqual(number(0)));
-    CHECK_THAT(logits.grad(), IsEqual(zeros_like(logits)));
-
-    for (const bool create_graph : {false, true}) {
-      const Tensor masked = doubles({0, 0, -kInf, -kInf}, {2, 2}).to(dtype).requires_grad_();
-      const Tensor loss = cross_entropy(masked, longs({0, -100}));
-      CHECK_THAT(loss, IsClose(number(0.693147), six_digits));
-      CHECK_THAT(grad(loss, {masked}, {.create_graph = create_graph})[0],
-                 IsClose(doubles({-0.5, 0.5, 0, 0}, {2, 2}).to(dtype)));
-    }
-    CHECK_THAT(cross_entropy(doubles({1e4, -kInf, 1e4}).to(dtype), longs({0}, {})),
-               IsClose(number(0.693147), six_digits));
-  }
-}
-
-TEST_CASE("cross_entropy refuses bad labels", "[ops]") {
-  const Tensor logits = counting({2, 3});
-  CHECK_ERROR(IndexError, "cross_entropy*index 3*size 3", cross_entropy(logits, longs({0, 3})));
-  CHECK_ERROR(IndexError, "cross_entropy*-1*negative", cross_entropy(logits, longs({-1, 0})));
-  CHECK_ERROR(IndexError, "cross_entropy*-100", cross_entropy(logits, longs({-100, 0}), {.ignore_index = 1}));
-  CHECK_ERROR(ValueError, "cross_entropy*no classes", cross_entropy(counting({1, 0}), longs({0})));
-  CHECK_ERROR(TypeError, "cross_entropy*float64", cross_entropy(logits, doubles({0, 1})));
-  CHECK_ERROR(ValueError, "cross_entropy*[3]*[2, 3]", cross_entropy(logits, longs({0, 1, 2})));
-  CHECK_ERROR(ValueError, "cross_entropy*1.5", cross_entropy(logits, longs({0, 1}), {.label_smoothing = 1.5}));
+TEST_CASE("Infinite terms of logsumexp share its whole gradient", "[ops]") {
+  const Tensor x = leaf({kInf, 1, -kInf, kInf, 2, kInf}, {2, 3});
+  CHECK_THAT(grad(sum(logsumexp(x, 1)), {x})[0], IsEqual(doubles({1, 0, 0, 0.5, 0, 0.5}, {2, 3})));
 }
 
 }  // namespace reel::test

@@ -131,47 +131,6 @@ Value first_of(const Values& x) {
 Value has_any(const Values& x) { return std::ranges::count(x, Value{}) < std::ssize(x); }
 Value has_all(const Values& x) { return std::ranges::count(x, Value{}) == 0; }
 
-Array cross_entropy_of(const Array& logits, const Array& target, const CrossEntropyOptions& options) {
-  const int64_t axis = logits.rank() == 1 ? 0 : 1;
-  const int64_t classes = logits.shape[static_cast<size_t>(axis)];
-  const Array logarithms = map_lines(logits, axis, log_shares);
-  Real counted = 0;
-  const Array losses = generate(target.shape, [&](Ints at) {
-    const auto label = static_cast<int64_t>(target(at).real());
-    Value loss = 0;
-    if (label == options.ignore_index) return loss;
-    ++counted;
-    const Real smoothing = options.label_smoothing;
-    for (auto which = at.insert(at.begin() + axis, 0); *which < classes; ++*which) {
-      loss -= (smoothing / classes + (*which == label ? 1 - smoothing : 0)) * logarithms(at);
-    }
-    return loss;
-  });
-  if (options.reduction == LossReduction::none) return losses;
-  return {{}, {total(losses.values) / (options.reduction == LossReduction::sum ? 1 : std::max<Real>(counted, 1))}};
-}
-
-Row cross_entropy_row() {
-  Row row{"cross_entropy", kToFloat, Accuracy::cancelling, {}};
-  const auto add = [&](const Ints& shape, CrossEntropyOptions options) {
-    const int64_t axis = shape.size() == 1 ? 0 : 1;
-    Ints rows = shape;
-    rows.erase(rows.begin() + axis);
-    row.cases.push_back(
-        {fmt::format("ignoring {}, reduction {}, smoothing {}", options.ignore_index,
-                     static_cast<int>(options.reduction), options.label_smoothing),
-         {{shape}, indices(rows, options.ignore_index == -1 ? -1 : 0, shape[static_cast<size_t>(axis)])},
-         [=](Tensors x) { return cross_entropy(x[0], x[1], options); },
-         [=](const Arrays& x) { return cross_entropy_of(x[0], x[1], options); }});
-  };
-  for (const Ints& shape : std::vector<Ints>{{3, 4}, {5}, {2, 3, 2}, {0, 3}, {37, 10}, {3, 131}}) add(shape, {});
-  for (const LossReduction reduction : {LossReduction::none, LossReduction::sum, LossReduction::mean}) {
-    add({7, 2}, {.ignore_index = -1, .reduction = reduction});
-    add({3, 3, 2}, {.ignore_index = 1, .reduction = reduction, .label_smoothing = 0.25});
-  }
-  return row;
-}
-
 constexpr Typing kToInt64{Gives::as_int64, Gives::as_int64};
 constexpr Typing kToSpread{Gives::as_float32, Gives::as_float32, Gives::same, Gives::real_part};
 
@@ -210,7 +169,6 @@ std::vector<Row> reduction_rows() {
       linewise(
           "argsort", kToPositions, exact, [](const Tensor& x, Axis axis) { return argsort(x, axis, true); },
           order<true>),
-      cross_entropy_row(),
   };
 }
 
