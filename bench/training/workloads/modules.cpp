@@ -136,4 +136,4 @@ WORKLOAD(gru_large) { return modules_bench::gru(in, in.large(64), in.about(256),
 WORKLOAD(loader_table) { return modules_bench::tensor_epoch(in, in.about(50000), in.about(16), 32); }
 WORKLOAD(loader_images) { return modules_bench::tensor_epoch(in, in.about(10000), 784, 128); }
 WORKLOAD(loader_function) { return modules_bench::function_epoch(in, in.about(4000), in.about(32), 0); }
-WORKLOAD(loader_workers) { return modules_bench::function_epoch(in, in.about(4000), in.about(32), 2); }
+WORKLOAD(loader_workers) { return modules_bench::function_epoch(in, in.about(1000), in.about(128), 2); }
