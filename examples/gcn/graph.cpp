@@ -66,7 +66,7 @@ Graph::Graph(const GraphArrays& arrays, const std::string& source, Device device
   targets = floor_divide(pairs, nodes).to(device);
 
   const auto members = [&](const std::string& mask) {
-    const Tensor chosen = nonzero(check.whole(mask, check.per_node(mask, nodes), 1)).squeeze(1);
+    Tensor chosen = nonzero(check.whole(mask, check.per_node(mask, nodes), 1)).squeeze(1);
     if (chosen.numel() == 0 && mask != "val_mask") check.fail("{} chooses no node", mask);
     return chosen;
   };
