@@ -2,6 +2,7 @@
 #pragma once
 #include <reel/core/device.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ struct LoadOptions {
   Metadata* metadata = nullptr;
   /// If there are any, only these entries are read. Each must be there; the others may be of any dtype.
   std::vector<std::string> names{};
+  /// If there is one, only the entries whose names it accepts are read.
+  std::function<bool(const std::string&)> filter{};
 };
 
 }  // namespace reel

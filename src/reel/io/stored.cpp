@@ -111,7 +111,7 @@ void add_axis(const Place& place, Shape& shape, uint64_t size) {
 bool Selection::wants(const std::string& name) {
   const auto asked = names_.find(name);
   if (asked != names_.end()) found_.insert(*asked);
-  return names_.empty() || asked != names_.end();
+  return (names_.empty() || asked != names_.end()) && (!filter_ || filter_(name));
 }
 
 void Selection::check_all_found(const Place& place) const {

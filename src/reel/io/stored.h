@@ -42,7 +42,8 @@ void add_axis(const Place& place, Shape& shape, uint64_t size);
 /// Which entries a load is to read.
 class Selection {
  public:
-  explicit Selection(const LoadOptions& options) : names_(options.names.begin(), options.names.end()) {}
+  explicit Selection(const LoadOptions& options)
+      : names_(options.names.begin(), options.names.end()), filter_(options.filter) {}
 
   /// Tell it of every entry in the file.
   bool wants(const std::string& name);
@@ -51,6 +52,7 @@ class Selection {
 
  private:
   std::set<std::string_view> names_, found_;
+  std::function<bool(const std::string&)> filter_;
 };
 
 /// The type under which `x` is saved, in the format that `name` picks. Throws if that has none.
