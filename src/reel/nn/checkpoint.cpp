@@ -121,23 +121,30 @@ void load_checkpoint(const std::string& path, const CheckpointParts& parts, cons
   // While a bad index is pending, a GPU would drop the writes of some parts and keep those of others.
   synchronize();
   const std::string source = "load_checkpoint: " + path;
+  bool has_other_parts = false;
+  const auto is_wanted = [&](const std::string& key) {
+    const auto owns_key = [&](const CheckpointPart& part) { return CheckpointAccess::owns(part, key); };
+    const bool is_listed = key == kGeneratorKey || std::ranges::any_of(parts, owns_key);
+    has_other_parts = has_other_parts || !is_listed;
+    return is_listed || !options.partial;
+  };
   Metadata metadata;
-  StateDict all = load_safetensors(path, {.metadata = &metadata});
+  const StateDict all = load_safetensors(path, {.metadata = &metadata, .filter = is_wanted});
   check_version(source, metadata);
-  if (options.partial) {
-    std::erase_if(all, [&](const auto& entry) {
-      return std::ranges::none_of(parts, [&](const auto& part) { return CheckpointAccess::owns(part, entry.first); });
-    });
-  }
 
   StateReader reader(source, all);
-  const Tensor generator = options.partial ? Tensor() : reader.take(kGeneratorKey, {2}, int64);
+  const Tensor generator = reader.take(kGeneratorKey, {2}, int64);
   std::vector<std::function<void()>> commits;
   commits.reserve(parts.size());
   for (const CheckpointPart& part : parts) commits.push_back(CheckpointAccess::prepare_load(part, reader));
-  reader.finish(true);
+  try {
+    reader.finish(true);
+  } catch (const ValueError& error) {
+    if (options.partial || !has_other_parts) throw;
+    throw ValueError(std::string(error.what()) + "; to load only some parts, pass {.partial = true}");
+  }
   for (const std::function<void()>& commit : commits) commit();
-  if (generator.defined()) set_rng_state(generator);
+  if (!options.partial) set_rng_state(generator);
 }
 
 }  // namespace reel
