@@ -51,9 +51,13 @@ TEST_CASE(".npy is written as NumPy writes it", "[io]") {
 TEST_CASE("large entries of an archive load, however well they compress", "[io][cpu]") {
   const Folder folder;
   const Tensors tensors{{"noise", randn({150'001})}, {"zeros", zeros({1'500'000})}, {"small", ones({3})}};
-  const ThreadCount threads(GENERATE(1, 3));
   for (const bool compressed : {false, true}) {
+    const ThreadCount one(1);
+    save_npz(folder / "b", tensors, {.compressed = compressed});
+    check_same(load_npz(folder / "b"), tensors);
+    const ThreadCount three(3);
     save_npz(folder / "a", tensors, {.compressed = compressed});
+    CHECK((read(folder / "a") == read(folder / "b")));
     CHECK((read(folder / "a").size() < 1'000'000) == compressed);
     check_same(load_npz(folder / "a"), tensors);
     check_same(load_npz(folder / "a", {.names = {"small"}}), {{"small", ones({3})}});

@@ -1,3 +1,4 @@
+#include <reel/cpu/parallel.h>
 #include <reel/io/npy.h>
 #include <reel/io/npy_header.h>
 #include <reel/io/output_file.h>
@@ -9,6 +10,8 @@ namespace {
 using namespace io;
 
 constexpr std::string_view kSuffix = ".npy";
+// Each thread opens the archive anew, which pays only for this much data.
+constexpr int64_t kBytesPerThread = 512 << 10;
 
 Tensor read_array(const Place& place, int64_t file_bytes, const ReadNext& read, Device device) {
   const StoredArray array = read_npy_header(place, file_bytes, read);
@@ -21,6 +24,36 @@ Tensor read_array(const Place& place, int64_t file_bytes, const ReadNext& read, 
 // Archivers add these when people zip a folder of arrays.
 bool is_clutter(std::string_view name) {
   return name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store");
+}
+
+struct Load {
+  const ZipEntry* entry;
+  const std::string* name;
+  Tensor* tensor;
+  int64_t start;  // The bytes of the loads before this one.
+};
+
+void read_entries(const Place& place, ZipReader& archive, std::span<const Load> loads, Device device) {
+  for (const Load& load : loads) {
+    const Place here = place.at(*load.name);
+    *load.tensor = read_array(here, load.entry->bytes, archive.open(here, *load.entry), device);
+  }
+}
+
+// Each thread takes the entries whose middles lie in its share of the bytes.
+void read_entries_in_parallel(const InputFile& file, ZipReader& archive, std::span<const Load> loads, int64_t bytes,
+                              Device device) {
+  cpu::parallel_for(bytes + 1, kBytesPerThread, [&](int64_t begin, int64_t end) {
+    const auto first_from = [&](int64_t byte) {
+      return std::ranges::lower_bound(loads, byte, {},
+                                      [](const Load& load) { return load.start + load.entry->bytes / 2; });
+    };
+    const std::span<const Load> share(first_from(begin), first_from(end));
+    if (share.empty()) return;
+    const SingleThreaded alone;
+    std::optional<ZipReader> own;
+    read_entries(file.place(), begin == 0 ? archive : own.emplace(file), share, device);
+  });
 }
 
 }  // namespace
@@ -51,7 +84,8 @@ std::map<std::string, Tensor> load_npz(const std::string& path, const LoadOption
   ZipReader archive(file);
 
   std::map<std::string, Tensor> tensors;
-  std::vector<std::pair<const ZipEntry*, std::pair<const std::string, Tensor>*>> loads;
+  std::vector<Load> loads;
+  int64_t bytes = 0;
   Selection selection(options);
   for (const ZipEntry& entry : archive.entries()) {
     const std::string name =
@@ -59,14 +93,12 @@ std::map<std::string, Tensor> load_npz(const std::string& path, const LoadOption
     if (is_clutter(entry.name) || !selection.wants(name)) continue;
     const auto [item, is_new] = tensors.try_emplace(name);
     if (!is_new) place.fail("the archive has the name {} twice", in_quotes(name));
-    loads.emplace_back(&entry, &*item);
+    loads.push_back({&entry, &item->first, &item->second, bytes});
+    bytes += entry.bytes;
   }
   selection.check_all_found(place);
 
-  for (const auto& [entry, item] : loads) {
-    const Place here = place.at(item->first);
-    item->second = read_array(here, entry->bytes, archive.open(here, *entry), options.device);
-  }
+  read_entries_in_parallel(file, archive, loads, bytes, options.device);
   if (options.metadata != nullptr) options.metadata->clear();
   return tensors;
 }

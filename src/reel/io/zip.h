@@ -20,6 +20,7 @@ struct ZipEntry {
 
 class ZipSource;
 
+/// For one thread at a time; threads may each have one on the same file.
 class ZipReader {
  public:
   /// Throws if the directory is damaged, or claims more than the file can hold.
@@ -42,6 +43,8 @@ class ZipReader {
 struct ZipContent {
   std::string name, header;
   Tensor tensor;
+
+  int64_t bytes() const { return std::ssize(header) + bytes_in(tensor); }
 };
 
 /// Replaces the file atomically. Nothing of the time or the machine goes into it.
