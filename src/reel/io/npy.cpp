@@ -22,8 +22,11 @@ Tensor read_array(const Place& place, int64_t file_bytes, const ReadNext& read, 
 }
 
 // Archivers add these when people zip a folder of arrays.
-bool is_clutter(std::string_view name) {
-  return name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store");
+bool is_clutter(const ZipEntry& entry) {
+  const std::string& name = entry.name;
+  const bool is_folder = name.ends_with('/') && entry.bytes == 0;
+  const bool is_attributes = name.starts_with("__MACOSX/") && name.find("/._") != std::string::npos;
+  return is_folder || is_attributes || name.ends_with(".DS_Store");
 }
 
 struct Load {
@@ -90,7 +93,7 @@ std::map<std::string, Tensor> load_npz(const std::string& path, const LoadOption
   for (const ZipEntry& entry : archive.entries()) {
     const std::string name =
         entry.name.substr(0, entry.name.size() - (entry.name.ends_with(kSuffix) ? kSuffix.size() : 0));
-    if (is_clutter(entry.name) || !selection.wants(name)) continue;
+    if (is_clutter(entry) || !selection.wants(name)) continue;
     const auto [item, is_new] = tensors.try_emplace(name);
     if (!is_new) place.fail("the archive has the name {} twice", in_quotes(name));
     loads.push_back({&entry, &item->first, &item->second, bytes});

@@ -139,7 +139,7 @@ StoredArray read_npy_header(const Place& place, int64_t file_bytes, const ReadNe
   uint32_t length = 0;
   take(version[0] == 1 ? 2 : 4).copy(reinterpret_cast<char*>(&length), sizeof(length));
   if (length > kMaxHeaderBytes) place.fail("the header claims {} bytes, past the limit of {}", length, kMaxHeaderBytes);
-  const StoredArray array = DictionaryReader(place, take(length)).read();
+  StoredArray array = DictionaryReader(place, take(length)).read();
 
   const int64_t needed = array.bytes(place);
   if (needed > left) {

@@ -68,7 +68,7 @@ StoredArray array_of(const Place& place, const SafetensorsEntry& entry) {
         "the dtype {} is {}", in_quotes(entry.dtype),
         is_small_float ? "a float of under 16 bits, which Reel lacks; convert it in Python" : "unknown");
   }
-  const StoredArray array{&*type, entry.shape};
+  StoredArray array{&*type, entry.shape};
   if (const uint64_t needed = array.bytes(place); needed != entry.end - entry.begin) {
     place.fail("{} of shape {} takes {} bytes, but data_offsets span {}", entry.dtype, to_string(entry.shape), needed,
                entry.end - entry.begin);

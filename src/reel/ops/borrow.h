@@ -23,7 +23,7 @@ template <class T>
 concept Writable = Element<T> && !std::is_const_v<T>;
 
 /// `count`, where it is known, is the number of elements from `data` on that may be used.
-Tensor borrow_as(const char* op, void* data, std::optional<int64_t> count, const Shape& shape, DType dtype,
+Tensor borrow_as(const char* name, void* data, std::optional<int64_t> count, const Shape& shape, DType dtype,
                  BorrowOptions options);
 
 }  // namespace detail
@@ -43,6 +43,7 @@ Tensor borrow(T* const& data, const Shape& shape, BorrowOptions options = {}) {
 /// The same for a span, a vector or an array, but not for a temporary that owns its elements. Without strides the shape
 /// must hold just those elements, and one size may be -1; with strides it must stay among them.
 template <class Values, detail::Writable T = typename decltype(std::span(std::declval<Values>()))::element_type>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved.
 Tensor borrow(Values&& values, const Shape& shape = {-1}, BorrowOptions options = {}) {
   return detail::borrow_as("borrow", std::data(values), std::ssize(values), shape, dtype_of<T>, std::move(options));
 }

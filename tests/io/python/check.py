@@ -76,7 +76,7 @@ class Exchange(unittest.TestCase):
     def test_npy(self) -> None:
         source = self.folder / "in.npy"
         versions = itertools.cycle([(1, 0), (2, 0), (3, 0)])
-        for code, (byte_order, order) in itertools.product(TYPES, ["<C", ">F"]):
+        for code, (byte_order, order) in itertools.product(TYPES, [("<", "C"), (">", "F")]):
             array = sample(code, (3, 4, 5)).astype(byte_order + code, order=order)
             with source.open("wb") as file:
                 np.lib.format.write_array(file, array, version=next(versions))
