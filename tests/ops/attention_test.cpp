@@ -169,7 +169,7 @@ TEST_CASE("A huge finite mask over a whole row leaves its gradients right", "[op
 }
 
 TEST_CASE("Attention drops the same weights forward, backward and on every device", "[ops][attention]") {
-  const Sizes sizes = GENERATE(Sizes{2, 1, 70, 105, 16, 16}, Sizes{2, 1, 1, 37, 4, 4});
+  const Sizes sizes = GENERATE(Sizes{2, 1, 70, 105, 16, 16}, Sizes{2, 1, 1, 530, 4, 4});
   const AttentionOptions options{.dropout_p = 0.3, .causal = sizes.queries > 1 && GENERATE(false, true)};
   for (const DType dtype : {float16, float32, float64}) {
     CAPTURE(sizes, options.causal, dtype);

@@ -82,7 +82,10 @@ Tolerance tolerance(Accuracy accuracy, DType dtype) {
   const double computed = 8 * (is_double ? 0x1p-52 : 0x1p-23);
   const double relative = dtype == float16 ? 0x1p-10 : dtype == bfloat16 ? 0x1p-7 : computed;
   const double underflow = dtype == float16 ? 0x1p-24 : is_double ? 0x1p-1022 : 0x1p-126;
-  return {relative, accuracy == Accuracy::cancelling ? 8 * computed : underflow, true};
+  // Each weight is off by at most half of `relative`.
+  if (accuracy == Accuracy::averaging && size_of(dtype) == 2 && test_device().is_cuda())
+    return {relative, relative, true};
+  return {relative, accuracy == Accuracy::relative ? underflow : 8 * computed, true};
 }
 
 Array reference(const Case& call, const Tensors& inputs) {

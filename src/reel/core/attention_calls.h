@@ -25,8 +25,8 @@ struct Attention {
   double scale;
   bool causal;
 
-  /// Contiguous [heads, queries, 2] in `accumulation_dtype`: a weight is exp(score - first) * second. One logarithm
-  /// would lose the second beside a mask of -1e9. Null if no gradient will be taken.
+  /// Contiguous [heads, queries, 2] in `accumulation_dtype`, or null if no gradient will be taken: what the back end
+  /// subtracted from a query's scores, and the inverse of the sum. One logarithm would lose that beside a mask of -1e9.
   void* statistics;
 
   /// A weight is dropped if its word of the draw is at most `last_dropped`, and else multiplied by `kept_scale`.

@@ -83,7 +83,7 @@ std::vector<Row> attention_rows() {
   return {
       {"scaled_dot_product_attention",
        kFloats,
-       Accuracy::cancelling,
+       Accuracy::averaging,
        {attention_case("plain", {{{2, 3}}, {{3, 3}}, {{3, 2}}}),
         attention_case("causal", {{{2, 4, 2}}, {{2, 3, 2}}, {{2, 3, 3}}}, {.causal = true, .scale = -0.5}),
         attention_case("broadcast", {{{2, 1, 2, 2}}, {{2, 3, 2}}, {{3, 1}}}),

@@ -72,9 +72,10 @@ struct Case {
 
 /// How far a float result may be from the reference.
 enum class Accuracy : uint8_t {
-  exact,      ///< The op only moves or selects values.
-  relative,   ///< A few roundings of the result.
-  cancelling  ///< A few roundings of the result or of 1, whichever is larger.
+  exact,       ///< The op only moves or selects values.
+  relative,    ///< A few roundings of the result.
+  cancelling,  ///< A few roundings of the result or of 1, whichever is larger.
+  averaging    ///< The same, for a mean of values up to 2 whose weights a GPU's tensor cores take in 16 bits.
 };
 
 struct Row {
