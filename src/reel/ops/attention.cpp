@@ -144,7 +144,7 @@ class Composed {
     const Tensor bias = adds ? mask.to(accumulation_dtype(query.dtype())) : Tensor();
     visible_ = plan.causal ? arange(keys, op.device()) <= unsqueeze(arange(queries, op.device()), 1)
                            : expand(full({1, 1}, true, op.device()), {queries, keys});
-    if (mask.defined()) visible_ = where(visible_, adds ? bias != kHidden : mask, false);
+    if (mask.defined()) visible_ = logical_and(visible_, adds ? bias != kHidden : mask);
     const Tensor sees_any = any(visible_, -1, true);
     query_ = where(sees_any, widened(query), 0) * plan.scale;
     key_ = seen(key);
