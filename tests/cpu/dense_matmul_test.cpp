@@ -50,6 +50,19 @@ TEST_CASE("Threads divide a product along any of its sides", "[cpu]") {
   check_product(m, n, k, {float32, float64, bfloat16}, 3);
 }
 
+TEST_CASE("A few rows times a large matrix are exact", "[cpu]") {
+  const auto [m, n, k] =
+      GENERATE(table<int64_t, int64_t, int64_t>({{1, 1100, 130}, {2, 70, 1100}, {13, 523, 263}, {78, 401, 330}}));
+  check_product(m, n, k, {float32, float64, float16, bfloat16}, 2);
+}
+
+TEST_CASE("Many rows times a huge transposed matrix are exact", "[cpu]") {
+  const Tensor a = small_numbers({250, 1000}, float32), weight = small_numbers({4201, 1000}, float32);
+  const Tensor bias = small_numbers({4201}, float32), probe = small_numbers({4201}, float64);
+  const Tensor expected = sum(a * sum(weight * probe.unsqueeze(1), 0), 1) + sum(bias * probe);
+  CHECK_THAT(sum(on_threads(1, [&] { return linear(a, weight, bias); }) * probe, 1), IsEqual(expected));
+}
+
 TEST_CASE("Threads divide a batch of products", "[cpu]") {
   const auto [batch, side] = GENERATE(table<int64_t, int64_t>({{900, 11}, {2, 120}}));
   const Tensor a = small_numbers({batch, side, side}, float32);

@@ -80,7 +80,7 @@ class Forward {
           store(load(scores_ + i) * load(spare_ + i), scores_ + i);
       }
     }
-    add_weighted<T>(panel_at(state.totals), flipped(value_rows), panel_at(scores_),
+    add_weighted<T>(panel_at(state.totals), value_rows.flipped(), panel_at(scores_),
                     {call_.value_width, columns, keys.size()}, Weights::right, sight);
   }
 
@@ -91,7 +91,7 @@ class Forward {
       store(shift_for(load(state.maxima + i)), state.maxima + i);
       store(inverse, state.sums + i);
     }
-    transfer(head.rows(Attention::out, queries.begin), flipped(panel_at(state.totals)),
+    transfer(head.rows(Attention::out, queries.begin), panel_at(state.totals).flipped(),
              {call_.value_width, queries.size()});
     if (call_.statistics == nullptr) return;
     T* const statistics = head.statistics<T>(queries.begin);

@@ -68,7 +68,7 @@ class Few {
     if (sight == Sight::none) return;
     const Panel scores = panel_at(scores_, kRunKeys);
     const Panel keys = fetch_rows(rows_, head.rows(Attention::key, first), {call_.key_width, count}, false);
-    multiply_with_vectors({scores, panel_at(queries_, call_.key_width), flipped(keys), panel_at<T>(nullptr), queries,
+    multiply_with_vectors({scores, panel_at(queries_, call_.key_width), keys.flipped(), panel_at<T>(nullptr), queries,
                            count, call_.key_width});
     if (head.has_mask()) add_bias(scores_, bias_, kRunKeys, {count, queries});
     const RowWalk<T> walk{count};

@@ -147,11 +147,11 @@ class Gradient {
                     {keys.size(), wide, count}, Weights::left, sight);
     add_weighted<T>(sums.of_keys(keys.begin), slopes, panel_at(state.query_rows, narrow), {keys.size(), narrow, count},
                     Weights::left, sight);
-    add_weighted<T>(panel_at(state.totals), flipped(key_rows), slopes, {narrow, columns, keys.size()}, Weights::right,
+    add_weighted<T>(panel_at(state.totals), key_rows.flipped(), slopes, {narrow, columns, keys.size()}, Weights::right,
                     sight);
     if (score_gradient_ == nullptr) return;
     T* const corner = score_gradient_ + (head.number() * call_.queries + queries.begin) * call_.keys + keys.begin;
-    transfer(panel_at(corner, call_.keys), flipped(slopes), {keys.size(), count});
+    transfer(panel_at(corner, call_.keys), slopes.flipped(), {keys.size(), count});
   }
 
   // Turns the scores into the weights after dropout, and the gradients of those into the gradients of the scores.
@@ -174,7 +174,7 @@ class Gradient {
     for (int64_t row = 0; row < call_.key_width; ++row) {
       scale_all(state.totals + row * kBlockQueries, whole_vectors<T>(queries.size()), static_cast<T>(call_.scale));
     }
-    transfer(head.rows(Attention::query_gradient, queries.begin), flipped(panel_at(state.totals)),
+    transfer(head.rows(Attention::query_gradient, queries.begin), panel_at(state.totals).flipped(),
              {call_.key_width, queries.size()});
   }
 

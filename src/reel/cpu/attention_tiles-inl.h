@@ -31,8 +31,6 @@ Panel panel_at(T* data, int64_t pitch = kBlockQueries) {
   return {data, dtype_of<T>, 1, pitch};
 }
 
-inline Panel flipped(const Panel& panel) { return {panel.data, panel.dtype, panel.pitch, panel.step}; }
-
 /// A thread's working memory, handed out in whole cache lines.
 template <class T>
 class Arena {
@@ -91,7 +89,7 @@ HWY_INLINE void load_columns(T* block, const Panel& rows, int64_t count, int64_t
   if (const int64_t padded = whole_vectors<T>(count); padded != count) {
     for (int64_t i = 0; i < width; ++i) store(Vector<T>(0), block + i * kBlockQueries + padded - Vector<T>::kLanes);
   }
-  transfer(panel_at(block), flipped(rows), {count, width});
+  transfer(panel_at(block), rows.flipped(), {count, width});
 }
 
 /// Rows of keys or values as `T`: where they lie, unless they need converting or will be read often enough to repay
@@ -183,7 +181,7 @@ HWY_NOINLINE Sight score(const Head& head, T* scores, T* spare, T* block, const 
   const Range keys = piece.keys, queries = piece.queries;
   const Extent extent{queries.size(), keys.size()};
   Sight sight = Sight::all;
-  if (head.has_mask()) sight = load_bias<T>(panel_at(spare), flipped(head.mask(queries.begin, keys.begin)), extent);
+  if (head.has_mask()) sight = load_bias<T>(panel_at(spare), head.mask(queries.begin, keys.begin).flipped(), extent);
   if (sight == Sight::none) return sight;
   multiply_with_vectors({panel_at(scores), piece.key_rows, panel_at(block), panel_at<T>(nullptr), keys.size(),
                          whole_vectors<T>(queries.size()), head.call().key_width});
@@ -245,7 +243,7 @@ HWY_NOINLINE void add_weighted(const Panel& out, const Panel& a, const Panel& b,
                                Weights weights, Sight sight) {
   const auto [m, n, k] = sides;
   if (sight == Sight::all ||
-      (weights == Weights::left ? all_finite<T>(b, {n, k}) : all_finite<T>(flipped(a), {m, k}))) {
+      (weights == Weights::left ? all_finite<T>(b, {n, k}) : all_finite<T>(a.flipped(), {m, k}))) {
     return multiply_with_vectors({out, a, b, out, m, n, k});
   }
   using V = Vector<T>;

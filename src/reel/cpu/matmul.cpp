@@ -17,6 +17,10 @@ constexpr int64_t kFloat32LibrarySide = 1024;
 constexpr int64_t kBFloat16LibrarySide = 64;
 constexpr int64_t kScalarLibrarySide = 16;  // Against loops without vectors.
 
+// A b of more elements is worth reading only once. For bfloat16 the library does that best from this many rows of a on.
+constexpr int64_t kLargeFactor = 65536;
+constexpr int64_t kBFloat16LibraryRows = 2;
+
 // Threads that divide the rows each copy all of b, which this many rows repay.
 constexpr int64_t kRowsPerThread = 96;
 
@@ -44,6 +48,11 @@ bool suits_library(const Product& product) {
          (is_floating(dtype) && side >= kScalarLibrarySide && !has_native_vectors());
 }
 
+bool suits_bfloat16_library(const Product& product) {
+  return std::min(product.n, product.k) >= kBFloat16LibrarySide &&
+         product.m >= (product.n * product.k > kLargeFactor ? kBFloat16LibraryRows : kBFloat16LibrarySide);
+}
+
 // Each piece of k gives a whole output, and these are then summed.
 void multiply_by_depth(const Product& product, int threads) {
   const int64_t size = product.m * product.n;
@@ -68,7 +77,38 @@ void multiply_by_depth(const Product& product, int threads) {
   reduce(total);
 }
 
-void multiply_by_sides(const Product& product, int threads) {
+// The product is in float32 but for `b`, which is widened a piece at a time, so that it comes from memory only once.
+void multiply_widening(const Product& product) {
+  // A piece for a few rows stays in the first-level cache. More rows have more to set up for each piece, and get one
+  // that stays in the second. Either is read in runs of a bounded length.
+  constexpr int64_t kFewRows = 8, kSmallPiece = 8192, kLargePiece = 147456;
+  constexpr int64_t kRun = 1024;
+  const auto& [out, a, b, addend, m, n, k] = product;
+  const bool by_rows = b.step == 1;
+  const int64_t run = std::min(kRun, by_rows ? n : k);
+  const int64_t runs = std::min(by_rows ? k : n, (m < kFewRows ? kSmallPiece : kLargePiece) / run / 8 * 8);
+  const int64_t width = by_rows ? run : runs, depth = by_rows ? runs : run;
+  const Scratch<float> scratch(allocator(), run * runs);
+  const Panel room{scratch.data(), float32, 1, run};
+  for (int64_t column = 0; column < n; column += width) {
+    for (int64_t step = 0; step < k; step += depth) {
+      Product piece{out.at(column),
+                    a.at(step * a.step),
+                    by_rows ? room : room.flipped(),
+                    out.at(column),
+                    m,
+                    std::min(width, n - column),
+                    std::min(depth, k - step)};
+      if (step == 0) piece.addend = addend.data == nullptr ? addend : addend.at(column);
+      const Panel narrow = b.at(step * b.pitch + column * b.step);
+      transfer(room, by_rows ? narrow : narrow.flipped(),
+               by_rows ? Extent{piece.n, piece.k} : Extent{piece.k, piece.n});
+      multiply_with_vectors(piece);
+    }
+  }
+}
+
+void multiply_by_sides(const Product& product, int threads, void (*multiply_share)(const Product&)) {
   // Rows are how the kernels before and after this one divide a matrix, so each thread finds its part in its own cache.
   const bool by_rows = product.m >= std::min(product.n, kRowsPerThread * threads);
   const int64_t side = by_rows ? product.m : product.n;
@@ -85,7 +125,7 @@ void multiply_by_sides(const Product& product, int threads) {
     (by_rows ? share.a : share.b) = moved(by_rows ? product.a : product.b);
     share.out = moved(product.out);
     if (product.addend.data != nullptr) share.addend = moved(product.addend);
-    if (share.m > 0 && share.n > 0) multiply_with_vectors(share);
+    if (share.m > 0 && share.n > 0) multiply_share(share);
   });
 }
 
@@ -94,7 +134,8 @@ void multiply(const Product& product, int threads);
 // 16-bit floats go through float32, each matrix in the order that it has.
 void multiply_widened(const Product& product, int threads) {
   const auto& [out, a, b, addend, m, n, k] = product;
-  const Scratch<float> scratch(allocator(), m * n + m * k + k * n + n);
+  const bool in_pieces = m < kRowsPerThread && m < n && n * k > kLargeFactor;
+  const Scratch<float> scratch(allocator(), m * n + m * k + (in_pieces ? 0 : k * n) + n);
   float* next = scratch.data();
   const auto reserve = [&](int64_t count) { return std::exchange(next, next + count); };
   const auto convert = [&](const Panel& to, const Panel& from, Extent extent) {
@@ -114,23 +155,32 @@ void multiply_widened(const Product& product, int threads) {
     convert({data, float32, 1, extent.rows}, {panel.data, panel.dtype, 1, panel.step}, {extent.rows, extent.columns});
     return Panel{data, float32, extent.rows, 1};
   };
-  Product wide{{reserve(m * n), float32, 1, n}, widen(a, {k, m}), widen(b, {n, k}), {nullptr, float32, 1, 0}, m, n, k};
+  Product wide{{reserve(m * n), float32, 1, n},
+               widen(a, {k, m}),
+               in_pieces ? b : widen(b, {n, k}),
+               {nullptr, float32, 1, 0},
+               m,
+               n,
+               k};
   if (addend.data != nullptr) wide.addend.data = widen(addend, {n, 1}).data;
-  multiply(wide, threads);
+  if (in_pieces) {
+    multiply_by_sides(wide, threads, multiply_widening);
+  } else {
+    multiply(wide, threads);
+  }
   convert(out, wide.out, {n, m});
 }
 
 // The output is contiguous, and the addend is a row or absent.
 void multiply(const Product& product, int threads) {
   const DType dtype = product.out.dtype;
-  if (dtype == bfloat16 && shortest_side(product) >= kBFloat16LibrarySide && try_multiply_bfloat16(product, threads))
-    return;
+  if (dtype == bfloat16 && suits_bfloat16_library(product) && try_multiply_bfloat16(product, threads)) return;
   if (dtype == float16 || dtype == bfloat16) return multiply_widened(product, threads);
   if (suits_library(product)) return multiply_with_library(product, threads);
 
   const bool deep = product.k >= kDeepRatio * std::max(product.m, product.n) * threads;
   if (deep && (threads > 1 || product.k >= 2 * kLongestDepth)) return multiply_by_depth(product, threads);
-  if (threads > 1) return multiply_by_sides(product, threads);
+  if (threads > 1) return multiply_by_sides(product, threads, multiply_with_vectors);
   multiply_with_vectors(product);
 }
 

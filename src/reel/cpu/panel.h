@@ -22,6 +22,7 @@ struct Panel {
   Panel at(int64_t offset) const {
     return {static_cast<std::byte*>(data) + offset * size_of(dtype), dtype, step, pitch};
   }
+  Panel flipped() const { return {data, dtype, pitch, step}; }
   /// Whether the rows form one contiguous array.
   bool is_flat(Extent extent) const {
     return (step == 1 || extent.columns == 1) && (pitch == extent.columns || extent.rows == 1);

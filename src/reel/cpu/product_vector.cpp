@@ -30,6 +30,10 @@ constexpr int64_t kStreamedDepth = 16;
 // This many rows of a, `kDepth` deep, stay in the second-level cache while the strips of b pass by.
 constexpr int64_t kBandRows = 768;
 
+// What it costs, in multiplications, to sum a vector's lanes and to transpose a vector.
+constexpr int64_t kFoldCost = 10;
+constexpr int64_t kTransposeCost = 8;
+
 template <class T>
 struct View {
   T* data;
@@ -179,14 +183,80 @@ HWY_INLINE void multiply_along_rows(const Product& product) {
 // Vectors run along the output's columns, for a narrow output and an `a` whose columns are contiguous.
 template <class T>
 HWY_NOINLINE void multiply_transposed(const Product& product) {
-  const auto flipped = [](const Panel& panel) { return Panel{panel.data, panel.dtype, panel.pitch, panel.step}; };
   const auto& [out, a, b, addend, m, n, k] = product;
   const bool direct = n == 1 && out.pitch == 1;
   const Scratch<T> scratch(allocator(), direct ? 0 : m * n);
   const Panel result{direct ? out.data : scratch.data(), out.dtype, 1, m};
-  if (addend.data != nullptr && addend.data != result.data) move(result, flipped(addend), {m, n});
-  multiply_along_rows<T>({result, flipped(b), flipped(a), addend.data == nullptr ? addend : result, n, m, k});
-  if (!direct) move(out, flipped(result), {n, m});
+  if (addend.data != nullptr && addend.data != result.data) move(result, addend.flipped(), {m, n});
+  multiply_along_rows<T>({result, b.flipped(), a.flipped(), addend.data == nullptr ? addend : result, n, m, k});
+  if (!direct) move(out, result.flipped(), {n, m});
+}
+
+// Vectors run along the output's columns, for a short `a` and a large `b` whose columns are contiguous, as the weights
+// of a linear layer are. Only `a` and the output are transposed, and `b` is read once, in the order of memory.
+template <class T>
+HWY_NOINLINE void multiply_by_columns(const Product& product) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  constexpr int64_t kWidth = kMaxVectors * kLanes;
+  // Whole patches of every height, in no more streams than a prefetcher follows.
+  constexpr int64_t kStreams = 24;
+  // The columns that are written out together, and how far each is read at a time.
+  constexpr int64_t kBand = 8 * kStreams;
+  constexpr int64_t kRun = 256;
+  const auto& [out, a, b, addend, m, n, k] = product;
+  const int64_t padded = (m + kLanes - 1) / kLanes * kLanes;
+  const Scratch<T> scratch(allocator(), padded * (k + kBand));
+  const auto strip_at = [&](int64_t row) {
+    return Panel{scratch.data() + row * product.k, product.out.dtype, 1, std::min(kWidth, padded - row)};
+  };
+  for (int64_t row = 0; row < m; row += kWidth) {
+    if (row + kWidth > m) std::fill(scratch.data() + row * k, scratch.data() + padded * k, T(0));
+    move(strip_at(row), a.at(row * a.pitch).flipped(), {std::min(kWidth, m - row), k});
+  }
+  const Panel band{scratch.data() + padded * k, out.dtype, 1, padded};
+  const Panel none{nullptr, out.dtype, 1, 0};
+  for (int64_t first = 0; first < n; first += kBand) {
+    const int64_t columns = std::min(kBand, n - first);
+    if (addend.data != nullptr) move(band, addend.at(first).flipped(), {m, columns});
+    for (int64_t column = 0; column < columns; column += kStreams) {
+      for (int64_t step = 0; step < k; step += kRun) {
+        const View<T> left(b.at((first + column) * b.step + step).flipped());
+        for (int64_t row = 0; row < m; row += kWidth) {
+          const Panel right = strip_at(row), target = band.at(column * padded + row);
+          const int64_t vectors = right.pitch / kLanes;
+          multiply_strip_of<T>(vectors, {View<T>(target), left, View<T>(right.at(step * right.pitch)),
+                                         View<T>(step > 0 || addend.data != nullptr ? target : none),
+                                         std::min(kStreams, columns - column), std::min(kRun, k - step),
+                                         std::min(kWidth, m - row) - (vectors - 1) * kLanes});
+        }
+      }
+    }
+    move(out.at(first), band.flipped(), {columns, m});
+  }
+}
+
+// Takes that form, a band of rows at a time, where it costs less than strips do.
+template <class T>
+HWY_NOINLINE bool try_multiply_by_columns(const Product& product) {
+  constexpr int64_t kLanes = Vector<T>::kLanes;
+  // A band of a stays in the second-level cache. Each band reads b again, which pays if b is beyond the third level:
+  // strips would then carry the output through memory once for each of their depths.
+  constexpr int64_t kBandElements = 200000;
+  constexpr int64_t kUncachedElements = int64_t{1} << 22;
+  const auto& [out, a, b, addend, m, n, k] = product;
+  const auto divide_up = [](int64_t count, int64_t unit) { return (count + unit - 1) / unit; };
+  const int64_t bands = divide_up(m * k, kBandElements);
+  const int64_t rows = divide_up(divide_up(m, bands), kLanes) * kLanes;
+  if (bands > 1 && (n * k < kUncachedElements || rows < kMaxVectors * kLanes)) return false;
+  // Strips of b arrive in short runs, which costs about as much as transposing them twice more.
+  const int64_t by_strips = k * divide_up(n, kLanes) * (std::min(m, rows) + 3 * kTransposeCost);
+  if (rows / kLanes * (n * k + (n + k) * kTransposeCost) >= by_strips) return false;
+  for (int64_t row = 0; row < m; row += rows) {
+    multiply_by_columns<T>({out.at(row * out.pitch), a.at(row * a.pitch), b,
+                            addend.data == nullptr ? addend : addend.at(row * addend.pitch), std::min(rows, m - row), n,
+                            k});
+  }
+  return true;
 }
 
 // The dot products of four rows of `many` with `kFew` rows of `few`. Past the end, the last row stands in.
@@ -252,9 +322,6 @@ HWY_NOINLINE void multiply_by_dots(const Product& product) {
 template <class T>
 HWY_INLINE void multiply(const Product& product) {
   constexpr int64_t kLanes = Vector<T>::kLanes;
-  // What it costs, in multiplications, to sum a vector's lanes and to transpose a vector.
-  constexpr int64_t kFoldCost = 10;
-  constexpr int64_t kTransposeCost = 8;
   const auto& [out, a, b, addend, m, n, k] = product;
   const auto vectors = [](int64_t count) { return (count + kLanes - 1) / kLanes; };
   const int64_t by_strips = k * vectors(n) * (m + (b.step == 1 ? 0 : kTransposeCost));
@@ -263,6 +330,7 @@ HWY_INLINE void multiply(const Product& product) {
   const bool dots_fit = a.step == 1 && b.pitch == 1 && std::min(m, n) < kLanes;
   if (dots_fit && m * n * (vectors(k) + kFoldCost) < std::min(by_strips, transposed))
     return multiply_by_dots<T>(product);
+  if (b.step != 1 && n * k > kCachedElements && m < n && try_multiply_by_columns<T>(product)) return;
   // Setting up the transposed form costs about this much.
   constexpr int64_t kScratchCost = 256;
   if (n < kLanes && transposed + kScratchCost < by_strips) return multiply_transposed<T>(product);
