@@ -14,16 +14,25 @@ namespace reel::philox {
 
 using Words = std::array<uint32_t, 4>;
 
+inline constexpr uint32_t kRounds = 10;
+inline constexpr uint32_t kFirstMultiplier = 0xD2511F53;
+inline constexpr uint32_t kSecondMultiplier = 0xCD9E8D57;
+
+REEL_PORTABLE std::array<uint32_t, 2> round_key(Draw draw, uint32_t round) {
+  return {static_cast<uint32_t>(draw.seed) + round * 0x9E3779B9U,
+          static_cast<uint32_t>(draw.seed >> 32) + round * 0xBB67AE85U};
+}
+
 /// The 128 bits of block `block` of a draw.
 REEL_PORTABLE Words bits(Draw draw, uint64_t block) {
   const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
   const auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
   Words words{low(block), high(block), low(draw.number), high(draw.number)};
-  for (uint32_t round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * words[0];
-    const uint64_t second = uint64_t{0xCD9E8D57} * words[2];
-    words = {high(second) ^ words[1] ^ (low(draw.seed) + round * 0x9E3779B9U), low(second),
-             high(first) ^ words[3] ^ (high(draw.seed) + round * 0xBB67AE85U), low(first)};
+  for (uint32_t round = 0; round < kRounds; ++round) {
+    const uint64_t first = uint64_t{kFirstMultiplier} * words[0];
+    const uint64_t second = uint64_t{kSecondMultiplier} * words[2];
+    const std::array<uint32_t, 2> key = round_key(draw, round);
+    words = {high(second) ^ words[1] ^ key[0], low(second), high(first) ^ words[3] ^ key[1], low(first)};
   }
   return words;
 }
