@@ -1,4 +1,5 @@
 // Dropout: the statistics of its mask, special values, memory and errors.
+#include <reel/core/dropout_mask.h>
 #include <support/test.h>
 
 #include <cmath>
@@ -51,6 +52,17 @@ TEST_CASE("Dropout's mask depends on the seed alone, and backward finds it again
     return bytes_of(y);
   };
   CHECK(run(test_device(), 3) == run(Device::cpu(), 1));
+}
+
+TEST_CASE("Dropout's mask is the one that the generator defines", "[ops]") {
+  constexpr int kCount = 600;
+  constexpr uint64_t kSeed = 0x123456789ABCDEF;
+  manual_seed(kSeed);
+  const Tensor mask = dropped(kCount, 0.25);
+  std::vector<uint8_t> expected;
+  for (int i = 0; i < kCount; ++i)
+    expected.push_back(dropout_mask::lot(philox::bits({kSeed, 0}, i / 8), i % 8) < 1 << 14);
+  CHECK(bytes_of(mask) == expected);
 }
 
 TEST_CASE("Dropout makes zeros of infinities and NaN, and takes 0 and 1", "[ops]") {

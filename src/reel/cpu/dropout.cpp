@@ -1,4 +1,4 @@
-// Dropout in one pass. The compiler vectorizes the generator, a batch of blocks at a time.
+// Dropout in one pass.
 #include <reel/core/dropout_mask.h>
 #include <reel/cpu/floating.h>
 #include <reel/cpu/kernels.h>
@@ -7,25 +7,13 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/dropout.cpp"
 #include <hwy/foreach_target.h>  // Before any other header of Highway's.
-#include <reel/cpu/vector-inl.h>
+#include <reel/cpu/philox-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
-// Blocks made at a time: two vectors of words on the widest target.
-constexpr int64_t kBlocks = 32;
-constexpr int64_t kBatch = kBlocks * dropout_mask::kPerBlock;
-using Lots = std::array<uint16_t, kBatch>;
-
-HWY_NOINLINE void draw_lots(Draw draw, int64_t batch, Lots& lots) {
-  std::array<uint32_t, kBatch / 2> words;
-  for (int64_t block = 0; block < kBlocks; ++block) {
-    const philox::Words bits = philox::bits(draw, batch * kBlocks + block);
-    for (int64_t i = 0; i < 4; ++i) words[block * 4 + i] = bits[i];
-  }
-  lots = std::bit_cast<Lots>(words);
-}
+constexpr int64_t kBatch = kPhiloxBlocks * dropout_mask::kPerBlock;
 
 template <class T>
 HWY_INLINE Mask<T> is_dropped(const uint16_t* lots, int32_t threshold) {
@@ -43,10 +31,11 @@ HWY_INLINE Mask<T> is_dropped(const uint16_t* lots, int32_t threshold) {
 template <class S, class T = Wide<S>, class V = Vector<T>>
 HWY_NOINLINE void drop(const DropoutCall& call, int64_t begin, int64_t end) {
   const int32_t threshold = dropout_mask::threshold(call);
+  const Draw draw = call.draw;
   const V scale(static_cast<T>(call.scale));
-  alignas(64) Lots lots;
+  alignas(64) std::array<uint16_t, kBatch> lots;
   for (int64_t first = begin; first < end; first += kBatch) {
-    draw_lots(call.draw, first / kBatch, lots);
+    philox_blocks(draw, first / dropout_mask::kPerBlock, lots.data());
     const S* const in = static_cast<const S*>(call.in) + first;
     S* const out = static_cast<S*>(call.out) + first;
     for_each_vector<T>(std::min(kBatch, end - first), [&](int64_t i, auto count) REEL_VECTOR_LAMBDA {
