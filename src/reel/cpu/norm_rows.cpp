@@ -1,7 +1,9 @@
-// Layer and RMS normalization, and their gradients. A row is read twice, the second time from the cache.
+// Layer and RMS normalization, and their gradients. A row is read twice, the second time from the cache
+// while the next is fetched.
 #include <reel/cpu/floating.h>
 #include <reel/cpu/norm.h>
 #include <reel/cpu/parallel.h>
+#include <reel/cpu/prefetch.h>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reel/cpu/norm_rows.cpp"
@@ -55,6 +57,7 @@ HWY_NOINLINE void forward(const NormCall& call, int64_t begin, int64_t end) {
       const auto map = norm_math::forward_map<T>(standards[row], 1, 0);
       const V pivot(map.pivot), slope(map.slope), constant(map.constant);
       for_each_vector<T>(length, [&](int64_t i, auto count) REEL_VECTOR_LAMBDA {
+        prefetch(in, ((row + step) * length + i) * int64_t{sizeof(S)});
         V y = fma(load(in + row * length + i, count) - pivot, slope, constant);
         if (weight != nullptr) y = y * load(weight + i, count);
         if (bias != nullptr) y = y + load(bias + i, count);
@@ -105,6 +108,8 @@ HWY_NOINLINE void backward(const NormGradientCall& call, T* shares, int64_t pitc
       const norm_math::ChannelMap<T>& map = maps[row - first];
       const V pivot(map.pivot), slope(map.slope), constant(map.constant), gain(map.gain);
       for_each_vector<T>(length, [&](int64_t i, auto count) REEL_VECTOR_LAMBDA {
+        prefetch(in, ((row + step) * length + i) * int64_t{sizeof(S)});
+        prefetch(gradient, ((row + step) * length + i) * int64_t{sizeof(S)});
         const V correction = fma(load(in + row * length + i, count) - pivot, slope, constant);
         store(fma(weighted(load(gradient + row * length + i, count), i, count), gain, correction),
               out + row * length + i, count);

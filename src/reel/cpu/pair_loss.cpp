@@ -125,7 +125,11 @@ double run_blocks(const PairLossCall& call) {
   const int64_t blocks = (call.count + kBlock - 1) / kBlock;
   const Scratch<double> totals(allocator(), blocks);
   parallel_for(blocks, 2, [&](int64_t begin, int64_t end) {
-    for (int64_t block = begin; block < end; ++block) totals.data()[block] = run_block(call, block);
+    for (int64_t i = begin; i < end; ++i) {
+      // The gradient starts where the loss ended, with the pairs that are still in the cache.
+      const int64_t block = call.result == PairLossCall::Result::gradient ? begin + end - 1 - i : i;
+      totals.data()[block] = run_block(call, block);
+    }
   });
   return std::accumulate(totals.data(), totals.data() + blocks, 0.0);
 }
