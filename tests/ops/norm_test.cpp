@@ -57,8 +57,9 @@ struct Layer {
 // Many short rows and few long ones; runs and columns, narrow and wide, with ragged ends.
 const std::vector<Layer>& layers() {
   static const std::vector<Layer> all{
-      {{700, 37}, -1},    {{3, 9001}, -1},  {{150, 3, 70}, 0}, {{1, 2, 20001}, 0},      {{301, 3, 23}, 0, true},
-      {{130, 530, 1}, 0}, {{140, 5, 7}, 0}, {{5, 12, 301}, 3}, {{5, 12, 301}, 3, true}, {{40, 6, 1}, 2},
+      {{700, 37}, -1},         {{3, 9001}, -1},    {{150, 3, 70}, 0}, {{1, 2, 20001}, 0},
+      {{301, 3, 23}, 0, true}, {{130, 530, 1}, 0}, {{140, 5, 7}, 0},  {{5, 12, 301}, 3},
+      {{5, 12, 301}, 3, true}, {{40, 6, 1}, 2},    {{70, 15, 21}, 5},
   };
   return all;
 }

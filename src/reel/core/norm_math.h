@@ -69,13 +69,4 @@ REEL_PORTABLE ChannelMap<T> backward_map(Standard<T> standard, T weight, Project
   return {standard.pivot, slope, -(means.plain * standard.scale) - standard.offset * slope, standard.scale * weight};
 }
 
-/// Adds up `count` shares of the gradient of the weight or the bias, which lie `pitch` numbers apart.
-inline ReduceCall sum_of_shares(const Normalization& problem, void* out, void* shares, int64_t count, int64_t pitch) {
-  const DType wide = accumulation_dtype(problem.dtype);
-  ReduceCall total{Reduction::sum, {out, wide}, {shares, wide}, {}, {}, 1};
-  total.kept.add_outer(problem.sizes.channels, {1, 1});
-  total.reduced.add_outer(count, {pitch});
-  return total;
-}
-
 }  // namespace reel::norm_math

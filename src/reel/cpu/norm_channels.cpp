@@ -291,8 +291,6 @@ void backward(const NormGradientCall& call, const ParameterShares& shares, const
 // Calls `body(walk, span)` for spans that cover the problem. They depend on its sizes alone.
 template <class S, class Body, class T = Wide<S>>
 void for_each_span(const Normalization& problem, const void* gradient, void* out, const Body& body) {
-  // Shorter runs waste much of each vector and cache line. But columns cost more each, so they need some height.
-  constexpr int64_t kLongRun = 64;
   const NormSizes& sizes = problem.sizes;
   const Arrays<S> arrays{static_cast<const S*>(problem.in), static_cast<const S*>(gradient), static_cast<S*>(out),
                          problem.kind == NormKind::fixed};
@@ -306,6 +304,7 @@ void for_each_span(const Normalization& problem, const void* gradient, void* out
            Span<T>{set / sizes.groups, group, groups, group * members, groups * members, sums.data(), maps.data()});
     }
   };
+  // A column costs more to set up than a run, so columns must be the longer of the two.
   if (sizes.inner >= kLongRun || sizes.inner > sizes.outer) {
     return parallel_for(sizes.sets(), kNormGrain / sizes.set_size(), [&](int64_t begin, int64_t end) {
       run(Runs<S>{sizes, arrays}, 1, begin, end);

@@ -204,7 +204,11 @@ void norm_gradient(Context& context, const NormGradientCall& call) {
 
     const auto add_up = [&](void* gradient, Wide* shares) {
       if (gradient == nullptr || gradient == shares) return;
-      reduce(context, norm_math::sum_of_shares(problem, gradient, shares, sizes.samples, sizes.channels));
+      const DType wide = accumulation_dtype(problem.dtype);
+      ReduceCall total{Reduction::sum, {gradient, wide}, {shares, wide}, {}, {}, 1};
+      total.kept.add_outer(sizes.channels, {1, 1});
+      total.reduced.add_outer(sizes.samples, {sizes.channels});
+      reduce(context, total);
     };
     add_up(call.bias_gradient, sets.plain);
     add_up(call.weight_gradient, sets.standardized);
