@@ -48,8 +48,8 @@ struct Operand {
   }
 };
 
-template <class T, class Wide = reel::Accumulation<T>>
-void multiply(Wide alpha, const Operand& a, const Operand& b, Wide beta, T* c, int64_t c_leading) {
+template <class T, class Out, class Wide = reel::Accumulation<T>>
+void multiply(Wide alpha, const Operand& a, const Operand& b, Wide beta, Out* c, int64_t c_leading) {
   const std::vector<Wide> left = a.dense<T>();
   const std::vector<Wide> right = b.dense<T>();
   for (int64_t column = 0; column < b.columns; ++column) {
@@ -59,8 +59,8 @@ void multiply(Wide alpha, const Operand& a, const Operand& b, Wide beta, T* c, i
       for (int64_t row = 0; row < a.rows; ++row) sums[row] += left[level * a.rows + row] * factor;
     }
     for (int64_t row = 0; row < a.rows; ++row) {
-      T& out = c[column * c_leading + row];
-      out = convert<T>(alpha * sums[row] + (beta == Wide(0) ? beta : beta * convert<Wide>(out)));
+      Out& out = c[column * c_leading + row];
+      out = convert<Out>(alpha * sums[row] + (beta == Wide(0) ? beta : beta * convert<Wide>(out)));
     }
   }
 }
@@ -89,20 +89,24 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_operat
                                int64_t a_leading, const void* b, cudaDataType_t b_type, int64_t b_leading,
                                const void* beta, void* c, cudaDataType_t c_type, int64_t c_leading,
                                cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  const reel::DType dtype = dtype_of(c_type);
-  if (a_type != c_type || b_type != c_type || (compute == CUBLAS_COMPUTE_64F) != (real_dtype(dtype) == reel::float64)) {
+  const reel::DType dtype = dtype_of(a_type);
+  const bool widens = c_type != a_type;
+  if (b_type != a_type || (widens && dtype_of(c_type) != accumulation_dtype(dtype)) ||
+      (compute == CUBLAS_COMPUTE_64F) != (real_dtype(dtype) == reel::float64)) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   const DeviceAccess access;
   const Operand left{a, a_operation, m, k, a_leading};
   const Operand right{b, b_operation, k, n, b_leading};
-  for (const Operand& operand : {left, right, Operand{c, CUBLAS_OP_N, m, n, c_leading}}) {
-    if (!operand.is_valid(access, size_of(dtype))) return CUBLAS_STATUS_INVALID_VALUE;
+  if (!left.is_valid(access, size_of(dtype)) || !right.is_valid(access, size_of(dtype)) ||
+      !Operand{c, CUBLAS_OP_N, m, n, c_leading}.is_valid(access, size_of(dtype_of(c_type)))) {
+    return CUBLAS_STATUS_INVALID_VALUE;
   }
   reel::visit_dtype(dtype, [&]<class T>() {
     if constexpr (!std::is_integral_v<T>) {
       const auto read = [](const void* scalar) { return *static_cast<const reel::Accumulation<T>*>(scalar); };
-      multiply(read(alpha), left, right, read(beta), static_cast<T*>(c), c_leading);
+      const auto into = [&](auto* out) { multiply<T>(read(alpha), left, right, read(beta), out, c_leading); };
+      widens ? into(static_cast<reel::Accumulation<T>*>(c)) : into(static_cast<T*>(c));
     }
   });
   return cudaStreamSynchronize(handle->stream) == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
@@ -136,13 +140,13 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                                              cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
   if (a_stride < 0 || b_stride < 0 || c_stride < m * n) return CUBLAS_STATUS_INVALID_VALUE;
   const DeviceAccess access;
-  const int64_t bytes = size_of(dtype_of(c_type));
+  const int64_t bytes = size_of(dtype_of(a_type));
   cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
   for (int64_t i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; ++i) {
-    status = cublasGemmEx_64(handle, a_operation, b_operation, m, n, k, alpha,
-                             static_cast<const char*>(a) + i * a_stride * bytes, a_type, a_leading,
-                             static_cast<const char*>(b) + i * b_stride * bytes, b_type, b_leading, beta,
-                             static_cast<char*>(c) + i * c_stride * bytes, c_type, c_leading, compute, algorithm);
+    status = cublasGemmEx_64(
+        handle, a_operation, b_operation, m, n, k, alpha, static_cast<const char*>(a) + i * a_stride * bytes, a_type,
+        a_leading, static_cast<const char*>(b) + i * b_stride * bytes, b_type, b_leading, beta,
+        static_cast<char*>(c) + i * c_stride * size_of(dtype_of(c_type)), c_type, c_leading, compute, algorithm);
   }
   return status;
 }

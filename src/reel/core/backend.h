@@ -56,7 +56,6 @@ class Backend {
   virtual void run(const NormGradientCall& call) = 0;
   virtual void run(const DropoutCall& call) = 0;
   virtual void run(const ConvolutionCall& call) = 0;
-  virtual void run(const UnfoldCall& call) = 0;
   virtual void run(const PoolCall& call) = 0;
   virtual void run(const PoolGradientCall& call) = 0;
   virtual void run(const UpdateCall<SgdSettings>& call) = 0;

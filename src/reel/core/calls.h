@@ -302,7 +302,6 @@ struct NormCall;
 struct NormGradientCall;
 struct DropoutCall;
 struct ConvolutionCall;
-struct UnfoldCall;
 struct PoolCall;
 struct PoolGradientCall;
 struct SquaresCall;

@@ -48,7 +48,6 @@ class CpuBackend final : public Backend {
   void run(const NormGradientCall& call) override { cpu::norm_gradient(call); }
   void run(const DropoutCall& call) override { cpu::dropout(call); }
   void run(const ConvolutionCall& call) override { cpu::convolution(call); }
-  void run(const UnfoldCall& call) override { cpu::unfold(call); }
   void run(const PoolCall& call) override { cpu::pooling(call); }
   void run(const PoolGradientCall& call) override { cpu::pooling_gradient(call); }
   void run(const UpdateCall<SgdSettings>& call) override { cpu::sgd(call); }

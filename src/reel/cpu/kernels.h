@@ -34,7 +34,6 @@ void norm(const NormCall& call);
 void norm_gradient(const NormGradientCall& call);
 void dropout(const DropoutCall& call);
 void convolution(const ConvolutionCall& call);
-void unfold(const UnfoldCall& call);
 void pooling(const PoolCall& call);
 void pooling_gradient(const PoolGradientCall& call);
 void sgd(const UpdateCall<SgdSettings>& call);

@@ -1,8 +1,8 @@
 // Matrix products through oneDNN and CBLAS. Whatever differs between oneDNN 2 and 3 is in this file.
 #include <cblas.h>
-#include <omp.h>
 #include <reel/core/fail.h>
 #include <reel/cpu/product.h>
+#include <reel/cpu/thread_limit.h>
 
 #include <complex>
 #include <limits>
@@ -11,18 +11,6 @@
 
 namespace reel::cpu {
 namespace {
-
-// Both libraries take their thread count from OpenMP's setting for the calling thread, which belongs to the user.
-class ThreadLimit {
- public:
-  explicit ThreadLimit(int threads) : saved_(omp_get_max_threads()) { omp_set_num_threads(threads); }
-  ThreadLimit(const ThreadLimit&) = delete;
-  ThreadLimit& operator=(const ThreadLimit&) = delete;
-  ~ThreadLimit() { omp_set_num_threads(saved_); }
-
- private:
-  int saved_;
-};
 
 struct Operand {
   bool transposed;

@@ -57,7 +57,6 @@ class CudaBackend final : public Backend {
   void run(const NormGradientCall& call) override { dispatch(norm_gradient, call); }
   void run(const DropoutCall& call) override { dispatch(dropout, call); }
   void run(const ConvolutionCall& call) override { dispatch(convolution, call); }
-  void run(const UnfoldCall& call) override { dispatch(unfold, call); }
   void run(const PoolCall& call) override { dispatch(pooling, call); }
   void run(const PoolGradientCall& call) override { dispatch(pooling_gradient, call); }
   void run(const UpdateCall<SgdSettings>& call) override { dispatch(sgd, call); }

@@ -79,12 +79,14 @@ void spread_bias(Context& context, const MatmulCall& call) {
 
 }  // namespace
 
-void blas_matmul(Context& context, const MatmulCall& call) {
+void blas_matmul(Context& context, const MatmulCall& call, Sums sums) {
   auto* const handle = handle_of(context);
   const cudaDataType_t type = type_of(call.dtype);
+  const DType out_dtype = sums == Sums::rounded ? call.dtype : accumulation_dtype(call.dtype);
+  const cudaDataType_t out_type = type_of(out_dtype);
   const cublasComputeType_t compute = real_dtype(call.dtype) == float64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
   const void* const alpha = scalar(call.dtype, true);
-  const void* const beta = scalar(call.dtype, call.bias != nullptr);
+  const void* const beta = scalar(call.dtype, call.bias != nullptr || sums == Sums::added);
   const auto bytes = [](const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); };
   const Addresses bases{bytes(call.out), bytes(call.a.data), bytes(call.b.data)};
   const int64_t element_bytes = size_of(call.dtype);
@@ -94,8 +96,8 @@ void blas_matmul(Context& context, const MatmulCall& call) {
   if (batch.count == 1) {
     check_blas(cublasGemmEx_64(handle, operation_of(call.b), operation_of(call.a), call.n, call.m, call.k, alpha,
                                call.b.data, type, call.b.leading, call.a.data, type, call.a.leading, beta, call.out,
-                               type, call.n, compute, CUBLAS_GEMM_DEFAULT));
-  } else if (batch.rank > 1 && suits_table(bases, batch, element_bytes)) {
+                               out_type, call.n, compute, CUBLAS_GEMM_DEFAULT));
+  } else if (batch.rank > 1 && out_type == type && suits_table(bases, batch, element_bytes)) {
     const auto scratch = context.scratch<void*>(3 * batch.count);
     void** const table = scratch.data();
     launch(context, address_kernel, {striding_blocks(context, batch.count)}, table, batch.count, bases, element_bytes,
@@ -114,10 +116,10 @@ void blas_matmul(Context& context, const MatmulCall& call) {
     const auto [out_stride, a_stride, b_stride] = batch.strides[longest];
     for (int64_t step = 0; step < others.count; ++step) {
       const Loop<3>::Offsets offsets = others.offsets(step);
-      const auto at = [&](int i) { return bases[i] + offsets[i] * element_bytes; };
+      const auto at = [&](int i) { return bases[i] + offsets[i] * size_of(i == 0 ? out_dtype : call.dtype); };
       check_blas(cublasGemmStridedBatchedEx_64(handle, operation_of(call.b), operation_of(call.a), call.n, call.m,
                                                call.k, alpha, at(2), type, call.b.leading, b_stride, at(1), type,
-                                               call.a.leading, a_stride, beta, at(0), type, call.n, out_stride,
+                                               call.a.leading, a_stride, beta, at(0), out_type, call.n, out_stride,
                                                batch.sizes[longest], compute, CUBLAS_GEMM_DEFAULT));
     }
   }

@@ -35,7 +35,6 @@ void norm(Context& context, const NormCall& call);
 void norm_gradient(Context& context, const NormGradientCall& call);
 void dropout(Context& context, const DropoutCall& call);
 void convolution(Context& context, const ConvolutionCall& call);
-void unfold(Context& context, const UnfoldCall& call);
 void pooling(Context& context, const PoolCall& call);
 void pooling_gradient(Context& context, const PoolGradientCall& call);
 void sgd(Context& context, const UpdateCall<SgdSettings>& call);
