@@ -1,6 +1,7 @@
 # An example is a folder with a main.cpp. Every other source here goes into one library, which the examples share and
 # the tests link.
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
@@ -10,7 +11,8 @@ list(REMOVE_ITEM parts ${mains})
 
 add_library(example_parts STATIC ${parts})
 target_include_directories(example_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(example_parts PUBLIC reel::reel fmt::fmt ZLIB::ZLIB PRIVATE CLI11::CLI11 ${UTF8PROC_LIBRARY})
+target_link_libraries(example_parts PUBLIC reel::reel fmt::fmt ZLIB::ZLIB
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
 # Options are read once, and the optimizer is slow on CLI11.
 set_source_files_properties(common/example.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set(targets example_parts)

@@ -44,6 +44,9 @@ file(GENERATE OUTPUT instruction_sets.cmake INPUT instruction_sets.cmake.in)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/instruction_sets.cmake)
 
 add_subdirectory(io/python)
+if(REEL_EXAMPLES)
+  add_subdirectory(examples/transformers)
+endif()
 
 add_subdirectory(simulator)
 if(TARGET reel_cuda_simulator)

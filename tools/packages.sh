@@ -6,7 +6,8 @@
   library_packages=(g++ cmake ninja-build ccache libfmt-dev libhwy-dev libdnnl-dev libopenblas-openmp-dev
     nlohmann-json3-dev zlib1g-dev libzip-dev libdlpack-dev)
   example_packages=(libcli11-dev libutf8proc-dev)
-  declare -A data_package=([fashion_mnist]=dataset-fashion-mnist [convnet]=dataset-fashion-mnist [word_vectors]=wordnet-base)
+  declare -A data_package=([fashion_mnist]=dataset-fashion-mnist [convnet]=dataset-fashion-mnist [gpt]=fortunes
+    [word_vectors]=wordnet-base)
   test_packages=(catch2 libboost-context-dev)
   lint_packages=(git jq clang-format clang-tidy libomp-dev shellcheck python3-venv)
 }
