@@ -17,7 +17,7 @@ find_library(REEL_ZIP_LIBRARY zip REQUIRED)
 find_path(REEL_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 set(sources "")
-foreach(layer core cpu autograd ops check io inspect nn)
+foreach(layer core cpu autograd ops check io inspect program nn)
   file(GLOB layer_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/reel/${layer}/*.cpp)
   list(APPEND sources ${layer_sources})
 endforeach()

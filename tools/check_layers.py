@@ -16,6 +16,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "check": {"core", "autograd", "ops"},
     "io": {"core", "cpu", "autograd", "ops"},
     "inspect": {"core", "autograd", "ops", "io"},
+    "program": {"core", "autograd", "ops"},
     "nn": {"core", "autograd", "ops", "io"},
 }
 TENSOR_HEADERS = {"core/tensor.h", "core/tensor_impl.h", "core/make_tensor.h", "core/storage.h"}

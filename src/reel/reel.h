@@ -60,3 +60,5 @@
 #include <reel/ops/sort.h>
 #include <reel/ops/unary.h>
 #include <reel/ops/view.h>
+#include <reel/program/capture.h>
+#include <reel/program/program.h>

@@ -149,7 +149,7 @@ class Engine {
       pending_.erase(pending_.begin());
       const Observed observed(node.name(), Phase::backward, node.output().device);
       if (gradient.dense.defined()) observed.read(gradient.dense);
-      if (Hooks* const hooks = node.hooks()) call(*hooks, gradient, node.output(), observed);
+      if (node.hooks() != nullptr) call_hooks(node, gradient, observed);
 
       if (route_ != nullptr ? route_->ends_at(node) : node.sink() != nullptr) arrivals.push_back({&node, gradient});
       if (std::ranges::none_of(node.inputs(), [&](const Ref<Node>& input) { return wants(input.get()); })) continue;
@@ -162,9 +162,13 @@ class Engine {
 
  private:
   // A hook gets a gradient that shares its memory with no other, so it may write to it.
-  void call(Hooks& hooks, Gradient& gradient, const Spec& spec, const Observed& observed) {
-    for (const auto& hook : hooks.list()) {
-      gradient.densify(ops_, spec);
+  void call_hooks(Node& node, Gradient& gradient, const Observed& observed) {
+    const Ref<Hooks> hooks = Ref<Hooks>::share(node.hooks());
+    if (recorder != nullptr && node.inputs().empty()) {
+      recorder->assume([hooks, changes = hooks->changes()] { return hooks->changes() == changes; });
+    }
+    for (const auto& hook : hooks->list()) {
+      gradient.densify(ops_, node.output());
       gradient.dense = (*hook)(ops_.own(std::move(gradient.dense)));
       observed.made(gradient.dense);
     }

@@ -40,6 +40,15 @@ struct Gradient {
 
   bool empty() const { return !dense.defined() && rows.empty(); }
 
+  template <class Visit>
+  void for_each_tensor(const Visit& visit) {
+    if (dense.defined()) visit(dense);
+    for (Rows& part : rows) {
+      visit(part.index);
+      visit(part.values);
+    }
+  }
+
   /// Whether this should still be rows with `count` more of them.
   bool takes_rows(int64_t count, const Spec& spec) const {
     // Past a quarter of the table, keeping and merging rows costs more than the dense passes that it spares.

@@ -2,6 +2,7 @@
 #pragma once
 #include <reel/core/tensor.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -20,14 +21,18 @@ class Hooks final : public Object {
   uint64_t add(Hook hook) {
     const std::lock_guard lock(mutex_);
     hooks_[next_key_] = std::make_shared<Hook>(std::move(hook));
+    ++changes_;
     return next_key_++;
   }
 
   void remove(uint64_t key) {
     std::unique_lock lock(mutex_);
     const auto removed = hooks_.extract(key);
+    ++changes_;
     lock.unlock();  // What the hook captured may have a destructor that comes back here.
   }
+
+  uint64_t changes() const { return changes_; }
 
   /// In the order in which they were added.
   std::vector<std::shared_ptr<Hook>> list() {
@@ -42,6 +47,7 @@ class Hooks final : public Object {
   std::mutex mutex_;
   std::map<uint64_t, std::shared_ptr<Hook>> hooks_;
   uint64_t next_key_ = 0;
+  std::atomic<uint64_t> changes_ = 0;
 };
 
 }  // namespace reel

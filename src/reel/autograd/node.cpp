@@ -61,7 +61,7 @@ Hooks& Node::hooks_of(TensorImpl& tensor) {
 
 void Node::keep_gradient(TensorImpl& tensor) {
   if (tensor.tracking.gradient) return;
-  Ref<Sink> sink = make_ref<Sink>();
+  Ref<Sink> sink = make_ref<Sink>(tensor);
   tensor.tracking.gradient = make_ref<SinkOwner>(sink);
   node_of(tensor)->sink_ = std::move(sink);
 }

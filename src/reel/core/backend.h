@@ -4,9 +4,18 @@
 #include <reel/core/calls.h>
 #include <reel/core/device.h>
 
+#include <functional>
+#include <memory>
 #include <string>
 
 namespace REEL_PUBLIC reel {
+
+/// Kernel calls on fixed memory, prepared to be run again as one by the thread that made it.
+class KernelGraph {
+ public:
+  virtual ~KernelGraph() = default;
+  virtual void launch() = 0;
+};
 
 /// Any thread may call a back end. One lives from its first use to the end of the process.
 class Backend {
@@ -24,6 +33,9 @@ class Backend {
   virtual void wait() = 0;
   /// Waits for the queued kernels, then throws the bad index that this thread's kernels met first, if any, once.
   virtual void synchronize() = 0;
+
+  /// Takes down, without running them, the calls to `run` that `calls` makes on this thread. Only a GPU does this.
+  virtual std::unique_ptr<KernelGraph> make_graph(const std::function<void()>& /*calls*/) { return nullptr; }
 
   virtual void run(const CopyCall& call) = 0;
   virtual void run(const FillCall& call) = 0;

@@ -72,6 +72,7 @@ int cuda_device_count() { return cuda_library().device_count; }
 std::string describe(Device device) { return backend_of(device).describe(); }
 
 void synchronize() {
+  if (recorder != nullptr) recorder->refuse("calls synchronize(); call it after the step");
   for (const std::atomic<Backend*>& gpu : open_gpus) {
     if (Backend* const backend = gpu.load(std::memory_order_acquire)) backend->synchronize();
   }

@@ -71,6 +71,7 @@ Tensor make_borrowed(void* data, const Layout& layout, DType dtype, Device devic
 template <class MakeLayout>
 Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
   TensorImpl& source = x.impl();
+  if (source.is_placeholder) Tensor::throw_placeholder("view");
   Tensor result = detail::make_impl(source.storage, source.dtype, source.device);
   TensorImpl& impl = result.impl();
   // An empty integer tensor may be given other memory by `replace_contents`, so its views count their own.
@@ -86,17 +87,18 @@ Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
 }
 
 /// An untracked tensor with the memory and layout of `x`, that does not keep `x` or its base alive.
-inline Tensor make_alias(const Tensor& x) {
-  const TensorImpl& source = x.impl();
+inline Tensor make_alias(const TensorImpl& source) {
   Tensor result = detail::make_impl(source.storage, source.dtype, source.device);
   source.storage->retain();
   TensorImpl& impl = result.impl();
   impl.is_contiguous = source.is_contiguous;
   impl.numel = source.numel;
   impl.data = source.data;
+  impl.is_placeholder = source.is_placeholder;
   impl.layout = source.layout;
   return result;
 }
+inline Tensor make_alias(const Tensor& x) { return make_alias(x.impl()); }
 
 /// Cuts a view loose from its base. It keeps the memory.
 inline void drop_base(TensorImpl& impl) {

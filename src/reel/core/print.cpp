@@ -38,7 +38,7 @@ void read_shown(const Tensor& x, int axis, int64_t offset, std::vector<Scalar>& 
   if (axis == x.dim()) {
     Constant element{};
     const int64_t bytes = size_of(x.dtype());
-    backend_of(x.device()).download(&element, x.impl().data + offset * bytes, bytes);
+    download(x.device(), &element, x.impl().data + offset * bytes, bytes);
     values.push_back(to_scalar(&element, x.dtype()));
     return;
   }
@@ -151,6 +151,8 @@ void write_nested(const Tensor& x, int axis, const std::string*& next, std::stri
 std::string to_string(const Tensor& x) {
   std::string out(kPrefix);
   if (!x.defined()) return out + "empty handle)";
+  if (x.is_placeholder())
+    return fmt::format("placeholder(shape={}, dtype={})", to_string(x.shape()), name_of(x.dtype()));
   if (x.numel() == 0) {
     out += "[]";
   } else {

@@ -11,8 +11,7 @@ std::string to_string(const Shape& shape) {
   std::string text = "[";
   for (const int64_t size : shape) {
     if (text.size() > 1) text += ", ";
-    text += sizes::is_symbol(size) && sizes::Solver::is_active() ? sizes::Solver::current().name(size)
-                                                                 : std::to_string(size);
+    text += sizes::text(size);
   }
   return text + "]";
 }

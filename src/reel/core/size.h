@@ -2,51 +2,80 @@
 #pragma once
 #include <reel/core/shape.h>
 
-#include <limits>
-
 namespace REEL_PUBLIC reel {
 namespace sizes {
 
-/// Symbols take the most negative integers, so a number pays for them with one sign test.
-constexpr int64_t symbol(uint32_t id) { return std::numeric_limits<int64_t>::min() + id; }
-constexpr bool is_symbol(int64_t size) { return size <= symbol(std::numeric_limits<uint32_t>::max()); }
+/// Symbols lie thinly in one band of very negative integers, so that plain C++ arithmetic on one gives no valid size.
+inline constexpr int64_t kSymbolBand = int64_t{1} << 50;
+constexpr bool is_symbol(int64_t size) { return size <= -kSymbolBand && size > -2 * kSymbolBand; }
 
-/// Gives symbols their meaning on the thread that made it, for as long as it lives. Without one they are refused.
+enum class Operation : uint8_t { add, multiply, floor_divide, min, max };
+
+/// Gives the symbols that it has made their meaning, for as long as it lives.
 class Solver {
  public:
-  Solver();
+  Solver() = default;
   Solver(const Solver&) = delete;
   Solver& operator=(const Solver&) = delete;
   virtual ~Solver();
 
   /// False if the two can never be equal; otherwise they are bound to be from now on.
   virtual bool unify(int64_t a, int64_t b) = 0;
-  virtual int64_t add(int64_t a, int64_t b) = 0;
-  virtual int64_t multiply(int64_t a, int64_t b) = 0;
-  virtual std::string name(int64_t symbol) const = 0;
+  virtual bool may_be_at_most(int64_t a, int64_t b) = 0;
+  virtual int64_t combine(Operation operation, int64_t a, int64_t b) = 0;
+  /// In its simplest form, given what has been unified: a number if it is known.
+  virtual int64_t resolved(int64_t symbol) = 0;
+  virtual std::string name(int64_t symbol) = 0;
 
-  static bool is_active();
-  static Solver& current();
+  /// Null unless a living solver made it.
+  static Solver* find(int64_t symbol);
+  /// The solver of the symbols among the two. Throws if there is none, or if there are two.
+  static Solver& of(int64_t a, int64_t b);
+
+ protected:
+  int64_t new_symbol();
 
  private:
-  Solver* outer_;
+  std::vector<int64_t> symbols_;
 };
 
 [[noreturn]] void throw_overflow(const char* op);
 
+constexpr bool any_symbol(int64_t a, int64_t b) { return (a | b) < 0 && (is_symbol(a) || is_symbol(b)); }
+
 /// Whether two sizes that must be equal are, or can be.
-inline bool match(int64_t a, int64_t b) { return a == b || ((a | b) < 0 && Solver::current().unify(a, b)); }
+inline bool match(int64_t a, int64_t b) { return a == b || (any_symbol(a, b) && Solver::of(a, b).unify(a, b)); }
+bool match(const Shape& a, const Shape& b);
+
+/// Whether `a <= b` holds, or can. What cannot be told of symbols is checked when the op runs.
+inline bool at_most(int64_t a, int64_t b) { return any_symbol(a, b) ? Solver::of(a, b).may_be_at_most(a, b) : a <= b; }
 
 inline int64_t add(const char* op, int64_t a, int64_t b) {
-  if ((a | b) < 0) return Solver::current().add(a, b);
+  if (any_symbol(a, b)) return Solver::of(a, b).combine(Operation::add, a, b);
   if (__builtin_add_overflow(a, b, &a)) throw_overflow(op);
   return a;
 }
 
 inline int64_t multiply(const char* op, int64_t a, int64_t b) {
-  if ((a | b) < 0) return Solver::current().multiply(a, b);
+  if (any_symbol(a, b)) return Solver::of(a, b).combine(Operation::multiply, a, b);
   if (__builtin_mul_overflow(a, b, &a)) throw_overflow(op);
   return a;
+}
+
+inline int64_t subtract(const char* op, int64_t a, int64_t b) { return add(op, a, multiply(op, b, -1)); }
+
+/// Rounds down. The divisor is positive.
+inline int64_t floor_divide(int64_t a, int64_t b) {
+  if (any_symbol(a, b)) return Solver::of(a, b).combine(Operation::floor_divide, a, b);
+  return a / b - int64_t{a % b < 0};
+}
+
+inline int64_t min(int64_t a, int64_t b) {
+  return any_symbol(a, b) ? Solver::of(a, b).combine(Operation::min, a, b) : a < b ? a : b;
+}
+
+inline int64_t max(int64_t a, int64_t b) {
+  return any_symbol(a, b) ? Solver::of(a, b).combine(Operation::max, a, b) : a < b ? b : a;
 }
 
 /// The product of the sizes of axes [begin, end).
@@ -56,11 +85,15 @@ inline int64_t product(const char* op, const Shape& shape, int begin, int end) {
   return result;
 }
 
-/// Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not.
+/// Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. A symbol is never taken
+/// for a 1 that stretches.
 bool broadcast(Shape& shape, const Shape& other);
 
 /// Whether `shape` broadcasts to exactly `target`.
 bool fits(const Shape& shape, const Shape& target);
+
+/// The number, or an expression such as "s0 + 1".
+std::string text(int64_t size);
 
 }  // namespace sizes
 }  // namespace reel

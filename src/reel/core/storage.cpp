@@ -5,6 +5,8 @@
 
 namespace reel {
 
+REEL_THREAD_LOCAL Recorder* recorder = nullptr;
+
 static_assert(sizeof(Storage) <= pool::kGranule);
 
 Ref<Storage> Storage::allocate_apart(Device device, int64_t bytes) {
@@ -12,7 +14,9 @@ Ref<Storage> Storage::allocate_apart(Device device, int64_t bytes) {
   std::unique_ptr<void, decltype(give_back)> header(pool::allocate(pool::kGranule));
   CachingAllocator& allocator = backend_of(device).allocator();
   const Block block = allocator.allocate(bytes);
-  return Ref<Storage>::adopt(new (header.release()) Storage(block, &allocator));
+  Ref<Storage> storage = Ref<Storage>::adopt(new (header.release()) Storage(block, &allocator));
+  if (recorder != nullptr) storage->lender_ = recorder->allocated(device, block.data, bytes);
+  return storage;
 }
 
 Ref<Storage> Storage::borrow(Block block, Ref<Object> lender) {

@@ -3,6 +3,7 @@
 #include <reel/core/allocator.h>
 #include <reel/core/device.h>
 #include <reel/core/pool.h>
+#include <reel/core/recorder.h>
 #include <reel/core/ref.h>
 
 namespace reel {
@@ -11,7 +12,7 @@ class Storage : public Counted {
  public:
   /// Uninitialized memory. A small block on the host shares one allocation with its header.
   static Ref<Storage> allocate(Device device, int64_t bytes) {
-    if (!device.is_cpu() || bytes > kMaxInlineBytes) return allocate_apart(device, bytes);
+    if (!device.is_cpu() || bytes > kMaxInlineBytes || recorder != nullptr) return allocate_apart(device, bytes);
     void* const header = pool::allocate(pool::kGranule + bytes);
     return Ref<Storage>::adopt(new (header) Storage({static_cast<char*>(header) + pool::kGranule, bytes}, nullptr));
   }
@@ -25,6 +26,8 @@ class Storage : public Counted {
   }
 
   char* data() const { return static_cast<char*>(block_.data); }
+  int64_t bytes() const { return block_.bytes; }
+  Object* lender() const { return lender_.get(); }
   bool is_borrowed() const { return is_borrowed_; }
   /// Whether two storages of one device have bytes in common, as they can if one is borrowed.
   bool meets(const Storage& other) const {
@@ -46,7 +49,7 @@ class Storage : public Counted {
 
   Block block_;
   CachingAllocator* allocator_;  // Null if the data follows the header, or is borrowed.
-  Ref<Object> lender_;
+  Ref<Object> lender_;           // Or the token of a recorder, or what a placeholder stands for.
   bool is_borrowed_ = false;
   std::atomic<uint64_t> version_{0};
 };

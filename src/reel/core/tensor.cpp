@@ -6,6 +6,7 @@
 namespace reel {
 
 void TensorImpl::destroy() noexcept {
+  tracking.gradient = {};  // The sink refers to this tensor until it is closed.
   if (!base) Ref<Storage>::adopt(storage);
   this->~TensorImpl();
   pool::free(this, sizeof(TensorImpl));
@@ -19,7 +20,21 @@ int64_t Tensor::size(Axis axis) const {
   if (axis.value() < -dim() || axis.value() >= dim()) {
     fail<IndexError>("size", "axis {} is out of range for shape {}", axis.value(), to_string(shape()));
   }
-  return shape()[axis.value()];
+  return known("size", shape()[axis.value()]);
+}
+
+int64_t Tensor::known(const char* op, int64_t size) const {
+  if (size >= 0) return size;
+  const int64_t resolved = sizes::Solver::of(size, size).resolved(size);
+  if (resolved < 0) {
+    fail<ValueError>(op, "{} is not known until the program runs (the shape is {}); pass on entries of shape() instead",
+                     sizes::text(size), to_string(shape()));
+  }
+  return resolved;
+}
+
+void Tensor::throw_placeholder(const char* op) {
+  fail<Error>(op, "the tensor is a placeholder, which has no value; fetch it with Program::run");
 }
 
 void detail::throw_bad_shape(const char* op, const Shape& shape) {

@@ -33,8 +33,13 @@ class Tensor {
   ~Tensor() = default;
 
   /// Assigning to a variable rebinds the handle.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & = default;
+  Tensor& operator=(const Tensor& other) & noexcept { return *this = Tensor(other); }
+  Tensor& operator=(Tensor&& other) & noexcept {
+    if (impl_ && impl_->watcher_count() != 0 && !is_same(other)) [[unlikely]]
+      tell_watchers();
+    impl_ = std::move(other.impl_);
+    return *this;
+  }
   /// Assigning to a temporary writes its elements, as in `x[1] = row`. Throws if no other tensor would see them.
   Tensor& operator=(const Tensor& value) &&;
   Tensor& operator=(const Scalar& value) &&;
@@ -50,15 +55,21 @@ class Tensor {
   /// A temporary gives copies, which outlive it in `for (int64_t size : x[0].shape())`.
   Shape shape() const&& { return shape(); }
   Strides strides() const&& { return strides(); }
+  /// Throws for a size that is a symbol, as `numel` does.
   int64_t size(Axis axis) const;
   int64_t dim() const { return shape().rank(); }
-  int64_t numel() const { return impl().numel; }
+  int64_t numel() const { return impl().numel >= 0 ? impl().numel : known("numel", impl().numel); }
   DType dtype() const { return impl().dtype; }
   Device device() const { return impl().device; }
   bool is_contiguous() const { return impl().is_contiguous; }
+  /// Whether this stands for a value of a `Program`.
+  bool is_placeholder() const { return impl().is_placeholder; }
 
   /// The address of the first element, on the tensor's device. Writes through it escape the version check.
-  void* data_ptr() const { return impl().data; }
+  void* data_ptr() const {
+    if (impl().is_placeholder) throw_placeholder("data_ptr");
+    return impl().data;
+  }
 
   /// The only element, converted to `T`. Throws if that would wrap or drop an imaginary part. Waits for the GPU.
   template <Element T>
@@ -170,9 +181,12 @@ class Tensor {
     return *impl_;
   }
   [[noreturn]] static void throw_empty(const char* op);
+  [[noreturn]] static void throw_placeholder(const char* op);
 
  private:
   Tensor at(int64_t position) const;
+  int64_t known(const char* op, int64_t size) const;
+  void tell_watchers() const noexcept;
   void read_item(void* value, DType dtype) const;
 
   Ref<TensorImpl> impl_;

@@ -30,6 +30,8 @@ struct TensorImpl : Counted {
   DType dtype;
   bool is_contiguous;
   Device device;
+  bool is_placeholder = false;  ///< It stands for a value of a Program, and has none itself.
+  uint16_t watchers = 0;        ///< How many of its references are those of captured steps.
   int64_t numel;
   char* data;        ///< The element at position zero on every axis.
   Storage* storage;  ///< Counted, unless `base` keeps it alive.
@@ -38,6 +40,9 @@ struct TensorImpl : Counted {
   Layout layout;
 
   bool has_views() const { return count() >= kViewWeight; }
+  /// The references that are neither views nor watchers.
+  int64_t handles() const { return static_cast<int64_t>(count() % kViewWeight) - watcher_count(); }
+  int watcher_count() const { return __atomic_load_n(&watchers, __ATOMIC_RELAXED); }
   void destroy() noexcept;
 };
 

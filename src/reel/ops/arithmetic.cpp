@@ -60,6 +60,7 @@ Tensor chain(const Operand& gradient, const Operand& slope) {
 
 Tensor add(const Operand& a, const Operand& b) {
   Op op("add", a, b);
+  op.defer(add, a, b);
   op.record([](Backward& pass) {
     if (pass.wants(1)) pass.pass(1, pass.grad());
     if (pass.wants(0)) pass.pass(0, pass.last_grad());

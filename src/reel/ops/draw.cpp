@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/core/recorder.h>
 #include <reel/ops/draw.h>
 #include <reel/ops/host.h>
 #include <reel/ops/random.h>
@@ -24,6 +25,10 @@ Draw advance_stream(uint64_t by) {
   return {stream.seed, std::exchange(stream.number, stream.number + by)};
 }
 
+void refuse_to_seed_in_replay() {
+  if (recorder != nullptr) recorder->refuse("sets the seed; set it before the step");
+}
+
 }  // namespace
 
 DrawLog::DrawLog(std::vector<Draw>& draws) : draws_(draws), outer_(std::exchange(innermost_log, this)) {}
@@ -47,6 +52,7 @@ SideStream::~SideStream() {
 Draw next_draw() { return DrawLog::next_of(innermost_log); }
 
 void manual_seed(uint64_t seed) {
+  refuse_to_seed_in_replay();
   own_stream = Draw{seed, 0};
   const std::lock_guard lock(shared_mutex);
   shared_stream = {seed, kFirstSharedDraw};
@@ -58,6 +64,7 @@ Tensor get_rng_state() {
 }
 
 void set_rng_state(const Tensor& state) {
+  refuse_to_seed_in_replay();
   if (state.dtype() != int64 || state.shape() != Shape{2}) {
     fail<ValueError>("set_rng_state", "a state is int64 of shape [2], as get_rng_state gives it, not {} of shape {}",
                      name_of(state.dtype()), to_string(state.shape()));

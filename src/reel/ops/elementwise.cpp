@@ -66,6 +66,7 @@ void write_formula(const Op& op, Formula formula, DType dtype, const Tensor& out
   call.compute = compute_dtype(dtype);
   call.in_place = target == Target::existing;
   call.operands = {Buffer{result.data, result.dtype}};
+  call.constants = {};
 
   std::array<const TensorImpl*, MapCall::kMaxInputs> inputs{};
   bool is_flat = result.is_contiguous;
@@ -104,6 +105,11 @@ Tensor apply_formula(Op& op, Formula formula, DType dtype, DType result, const O
       shape = &broadcast;
       if (!sizes::broadcast(broadcast, own)) throw_not_broadcastable(op, operands);
     }
+  }
+
+  if (op.is_symbolic()) {
+    op.refuse_dtype_unless(traits_of(formula).takes(dtype), dtype);
+    return op.deferred(*shape, result);
   }
 
   for (const Operand* operand : operands) {

@@ -81,9 +81,31 @@ void clear_gradients(std::span<const Tensor> tensors) {
   }
 }
 
+// A program may take several gradients through one graph.
+std::vector<Tensor> deferred_grad(const Tensor& output, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  const Op op("grad", output);
+  op.defer(grad, output, inputs, GradOptions{options.seed, true, options.create_graph});
+  const int64_t count = output.impl().numel;
+  if (options.seed.defined() ? !sizes::match(options.seed.shape(), output.shape())
+                             : is_complex(output.dtype()) || !sizes::match(count, 1)) {
+    op.fail<ValueError>("a {} value of shape {} needs a seed of that shape; pass one, or reduce it to one real number",
+                        name_of(output.dtype()), to_string(output.shape()));
+  }
+  std::vector<Spec> specs;
+  for (const Tensor& input : inputs) {
+    if (!input.defined()) Tensor::throw_empty(op.name());
+    if (input.is_placeholder() ? !is_inexact(input.dtype()) : !input.requires_grad()) {
+      op.fail<Error>("input {} is neither tracked nor a floating or complex placeholder", specs.size());
+    }
+    specs.push_back({input.shape(), input.dtype(), input.device()});
+  }
+  return op.deferred(specs, Effect::differentiate);
+}
+
 }  // namespace
 
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs, const GradOptions& options) {
+  if (output.defined() && output.is_placeholder()) return deferred_grad(output, inputs, options);
   Node* const root = root_of("grad", output);
   std::vector<Node*> targets;
   for (const Tensor& input : inputs) {
@@ -111,12 +133,15 @@ void zero_grad(const std::vector<Tensor>& tensors) { clear_gradients(tensors); }
 void zero_grad(std::initializer_list<Tensor> tensors) { clear_gradients(tensors); }
 
 void Tensor::backward(const Tensor& seed, BackwardOptions options) const {
+  if (defined() && is_placeholder())
+    fail<Error>("backward", "the value is a placeholder; fetch grad(value, inputs) instead");
   if (Node* const root = root_of("backward", *this))
     run_backward(kEngineOps, *root, seed_for("backward", *this, seed), options);
 }
 
 const Tensor& Tensor::requires_grad_(bool on) const {
-  if (requires_grad() == on) return *this;
+  // `grad` can be asked for the gradient of any placeholder.
+  if (requires_grad() == on || is_placeholder()) return *this;
   TensorImpl& self = impl();
   if (!on && !self.tracking.is_leaf) fail<Error>("requires_grad_", "only a leaf can stop being tracked; use detach()");
   if (on && !is_inexact(dtype())) {
@@ -137,7 +162,12 @@ bool Tensor::requires_grad() const { return current_node("requires_grad", *this)
 
 bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(); }
 
-Tensor Tensor::detach() const { return make_alias(*this); }
+Tensor Tensor::detach() const {
+  if (!is_placeholder()) return make_alias(*this);
+  const Op op("detach", *this);
+  op.defer([](const Tensor& x) { return x.detach(); }, *this);
+  return op.deferred(shape(), dtype(), Effect::view);
+}
 
 Tensor Tensor::grad() const {
   const Tensor total = sink_or_throw("grad", *this).with_total([&](Gradient& gradient) {

@@ -12,6 +12,7 @@ Tensor from_data(const void* data, int64_t count, DType dtype, const Shape& shap
 
 void to_data(const Tensor& x, void* data, DType dtype) {
   const Op op("to_vector", x);
+  if (op.is_symbolic()) Tensor::throw_placeholder(op.name());
   download(x.device(), data, Packed(op, x, dtype).data(), x.numel() * size_of(dtype));
 }
 

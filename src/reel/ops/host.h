@@ -28,6 +28,7 @@ Tensor from_vector(const std::vector<T>& values, const Shape& shape = {-1}, Devi
 /// The elements in row-major order, converted to `T`, from any layout or device.
 template <Element T>
 std::vector<T> to_vector(const Tensor& x) {
+  if (x.is_placeholder()) Tensor::throw_placeholder("to_vector");
   std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(static_cast<size_t>(x.numel()));
   to_data(x, values.data(), dtype_of<T>);
   if constexpr (std::same_as<T, bool>) {

@@ -36,7 +36,8 @@ Tensor& Tensor::operator=(const Scalar& value) && {
 }
 
 void Tensor::read_item(void* value, DType dtype) const {
-  if (!defined()) throw_empty("item");
+  const Op op("item", *this);
+  if (op.is_symbolic()) throw_placeholder(op.name());
   if (numel() != 1) fail<ValueError>("item", "a tensor of shape {} is not one element", to_string(shape()));
   if (dtype == this->dtype()) return to_data(*this, value, dtype);
   Constant element{};

@@ -1,6 +1,9 @@
 // The gateway that every op passes through. An op reads:
 //
 //   Op op("name", inputs...);                  // checks handles and devices, and sees what is tracked
+//   op.defer(this_function, arguments...);     // does nothing unless an input is a placeholder
+//   ...                                        // checks and the shape rule, through `sizes::`
+//   if (op.is_symbolic()) return op.deferred(shape, dtype);
 //   op.record(rule, arguments...);             // does nothing unless an input is tracked
 //   Tensor out = op.output(shape, dtype);
 //   op.launch(SomeCall{...});
@@ -11,6 +14,7 @@
 #include <reel/core/backends.h>
 #include <reel/core/fail.h>
 #include <reel/core/make_tensor.h>
+#include <reel/ops/trace.h>
 
 namespace reel {
 
@@ -66,6 +70,28 @@ class Op {
     if (!is_defined) fail<TypeError>("not defined for {}", name_of(dtype));
   }
 
+  /// Whether this op is recorded in a Program, not run: an input is a placeholder, or a size is a symbol.
+  bool is_symbolic() const { return static_cast<bool>(deferral_); }
+  /// Takes note of arguments that may be symbols. This comes before `defer`.
+  void admit_size(int64_t size) {
+    if (sizes::is_symbol(size)) [[unlikely]]
+      admit_symbol(size);
+  }
+  void admit_sizes(const Shape& shape) {
+    for (const int64_t size : shape) admit_size(size);
+  }
+  /// Says how the program is to run this op: as `function(arguments...)`, with values for placeholders and symbols.
+  template <class Callable, class... Arguments>
+  void defer(Callable function, const Arguments&... arguments) const {
+    if (is_symbolic()) [[unlikely]]
+      keep_call(function, arguments...);
+  }
+  /// Records that call, and returns placeholders for what it returns.
+  Tensor deferred(const Shape& shape, DType dtype, Effect effect = Effect::none) const;
+  std::vector<Tensor> deferred(std::span<const Spec> results, Effect effect = Effect::none) const;
+  /// A symbol for one of the results' sizes that depends on values.
+  int64_t unknown_size(std::optional<int64_t> bound) const { return deferral_->trace->unknown_size(bound); }
+
   /// Whether this op goes on the tape.
   bool is_tracked() const { return is_tracked_; }
   bool wants(size_t input) const { return is_tracked_ && node_at(input) != nullptr; }
@@ -83,21 +109,30 @@ class Op {
   /// `operand` if the gradient of `input` is wanted; otherwise a placeholder, which keeps no memory alive.
   Operand saved_for(size_t input, const Operand& operand) const { return wants(input) ? operand : Operand(0); }
 
-  Tensor output(const Shape& shape, DType dtype) const { return allocate(name_, shape, dtype, device_); }
+  Tensor output(const Shape& shape, DType dtype) const {
+    if (is_symbolic()) throw_not_deferred();
+    return allocate(name_, shape, dtype, device_);
+  }
 
   template <class Call>
   auto launch(const Call& call) const {
+    if (is_symbolic()) throw_not_deferred();
     return reel::launch(device_, call);
   }
 
   /// Puts the untracked `result` on the tape. An integer one only remembers that it came from a tracked tensor.
   Tensor finish(Tensor result) {
+    if (is_symbolic()) [[unlikely]] {
+      if (!result.is_placeholder()) throw_not_deferred();
+      return result;
+    }
     observed_.made(result);
     if (from_tracked_) mark(result);
     return result;
   }
   /// The same for a tensor that the op has written to.
   void finish_write(const Tensor& written) {
+    if (is_symbolic()) throw_not_deferred();
     if (from_tracked_) mark(written);
     observed_.made(written);
   }
@@ -106,11 +141,16 @@ class Op {
   void take(const Tensor& input) { inputs_[input_count_++] = &admit(input, false); }
   void take(const Operand& input) {
     inputs_[input_count_++] = input.is_tensor() ? &admit(input.tensor(), true) : nullptr;
+    if (!input.is_tensor()) admit_size(input.scalar().integer());
   }
 
   TensorImpl& admit(const Tensor& input, bool may_be_number) {
     if (!input.defined()) Tensor::throw_empty(name_);
     TensorImpl& impl = input.impl();
+    if (impl.is_placeholder) [[unlikely]] {
+      admit_placeholder(input);
+      return impl;
+    }
     if (!may_be_number || !impl.device.is_cpu() || impl.layout.rank() != 0) {
       if (has_device_ && impl.device != device_) throw_mixed_devices(impl.device);
       device_ = impl.device;
@@ -131,6 +171,16 @@ class Op {
     return inputs_[input] != nullptr ? node_of(*inputs_[input]) : nullptr;
   }
 
+  template <class Callable, class... Arguments>
+  [[gnu::cold, gnu::noinline]] void keep_call(Callable function, const Arguments&... arguments) const {
+    using Call = DeferredCall<Callable, decltype(detail::own_argument(arguments))...>;
+    deferral_->call = make_ref<Call>(function, detail::own_argument(arguments)...);
+  }
+  void join(Trace& trace);
+  void admit_placeholder(const Tensor& input);
+  void admit_symbol(int64_t size);
+  [[noreturn]] void throw_not_deferred() const;
+
   void link(Ref<RecordedNode> node);
   void mark(const Tensor& result);
   [[noreturn]] void throw_mixed_devices(Device other) const;
@@ -144,6 +194,7 @@ class Op {
   std::array<const TensorImpl*, Node::kInlineInputs> inputs_{};
   const Tensor* many_inputs_ = nullptr;
   Ref<RecordedNode> node_;
+  Ref<Deferral> deferral_;
   Observed observed_{name_, Phase::forward, device_};
 };
 

@@ -1,0 +1,54 @@
+#include <reel/core/fail.h>
+#include <reel/core/watch.h>
+
+#include <algorithm>
+#include <mutex>
+#include <unordered_map>
+
+namespace reel {
+namespace {
+
+constinit std::mutex mutex;
+
+std::unordered_multimap<const TensorImpl*, Watch*>& watches() {
+  static auto* const all = new std::unordered_multimap<const TensorImpl*, Watch*>;
+  return *all;
+}
+
+}  // namespace
+
+Watch::Watch(const Tensor& x) : impl_(Ref<TensorImpl>::share(&x.impl())) {
+  const std::lock_guard lock(mutex);
+  if (impl_->watcher_count() == UINT16_MAX)
+    fail<Error>("capture", "more than {} recordings use one tensor", UINT16_MAX);
+  watches().emplace(impl_.get(), this);
+  __atomic_fetch_add(&impl_->watchers, 1, __ATOMIC_RELAXED);
+}
+
+Watch::~Watch() {
+  const std::lock_guard lock(mutex);
+  auto entry = watches().equal_range(impl_.get()).first;
+  while (entry->second != this) ++entry;
+  watches().erase(entry);
+  __atomic_fetch_sub(&impl_->watchers, 1, __ATOMIC_RELAXED);
+}
+
+void Watch::add_variable(const Tensor* variable) {
+  const std::lock_guard lock(mutex);
+  if (std::ranges::find(variables_, variable) == variables_.end()) variables_.push_back(variable);
+}
+
+void Watch::start() {
+  handles_ = impl_->handles();
+  was_assigned_ = false;
+}
+
+void Tensor::tell_watchers() const noexcept {
+  const std::lock_guard lock(mutex);
+  for (auto [entry, end] = watches().equal_range(impl_.get()); entry != end; ++entry) {
+    Watch& watch = *entry->second;
+    if (impl_->tracking.is_leaf || std::ranges::count(watch.variables_, this) > 0) watch.was_assigned_ = true;
+  }
+}
+
+}  // namespace reel

@@ -1,0 +1,371 @@
+#include <reel/core/scoped.h>
+#include <reel/ops/draw.h>
+#include <reel/ops/tape.h>
+#include <reel/ops/transfer.h>
+#include <reel/program/recording.h>
+
+#include <algorithm>
+#include <map>
+
+namespace reel {
+namespace {
+
+using Kind = Recording::Memory::Kind;
+
+bool is_empty(Sink& sink) {
+  const Scoped unrecorded(recorder, nullptr);
+  return sink.with_total([](const Gradient& total) { return total.empty(); });
+}
+
+// An uninitialized tensor with the strides of `x` and its alignment, by which a GPU's kernels are chosen.
+Tensor allocate_alike(const Tensor& x) {
+  constexpr intptr_t kAlignment = 16;
+  if (x.numel() == 0) return allocate_strided(x.impl().layout, x.dtype(), x.device());
+  Layout layout = x.impl().layout;
+  const auto [first, last] = layout.extent();
+  const int64_t size = size_of(x.dtype());
+  const intptr_t lowest = reinterpret_cast<intptr_t>(x.data_ptr()) + (first - layout.offset) * size;
+  const int64_t skipped = lowest % kAlignment / size;
+  layout.offset += skipped - first;
+  const Tensor whole = allocate("capture", {last - first + 1 + skipped}, x.dtype(), x.device());
+  return make_alias(make_view(whole, [&] { return layout; }));
+}
+
+// Hears of everything that a step does while it runs as usual.
+class Listener final : public Recorder, Observer {
+ public:
+  explicit Listener(const Recording* earlier) : earlier_(earlier) {}
+
+  Recording record(detail::StepCall& call, std::span<const Tensor* const> arguments, std::vector<Tensor>& results) {
+    const Scoped recording(recorder, this);
+    const DrawLog log(draws_);
+    run_on_copies(call, arguments, results);
+    for (Tensor& result : results) add_result(result);
+    add_entry({"the end of the step"});
+    publish_gradients();
+    if (earlier_ != nullptr && !std::ranges::equal(earlier_->results, made_.results, [](const auto& a, const auto& b) {
+          return a.memory == b.memory && a.dtype == b.dtype && a.layout.shape == b.layout.shape &&
+                 a.layout.strides == b.layout.strides;
+        })) {
+      throw_different("the end of the step", "returns other tensors");
+    }
+    finish();
+    return std::move(made_);
+  }
+
+  void launching(Device device, std::unique_ptr<KernelCall> call) override {
+    use_device(device);
+    Recording::Entry entry{op_name(), std::move(call)};
+    for (const void* const slot : entry.call->pointers) {
+      char* address = nullptr;
+      std::memcpy(&address, slot, sizeof(address));
+      entry.pointers.push_back(trace_back(address));
+    }
+    for (const Draw* const draw : entry.call->draws) {
+      const auto found = std::find_if(draws_.rbegin(), draws_.rend(), [&](Draw taken) {
+        return taken.seed == draw->seed && taken.number == draw->number;
+      });
+      if (found == draws_.rend()) refuse("uses random numbers that were drawn before the step");
+      entry.draws.push_back(draws_.rend() - found - 1);
+    }
+    add_entry(std::move(entry));
+  }
+
+  Ref<Object> allocated(Device /*device*/, void* data, int64_t bytes) override {
+    auto* const start = static_cast<char*>(data);
+    born_.erase(born_.lower_bound(start), born_.lower_bound(start + std::max<int64_t>(bytes, 1)));
+    return born_.emplace(start, Block{bytes, make_ref<Object>(), op_name()}).first->second.token;
+  }
+
+  // The values are kept on the device, and copied from there in each replay.
+  void uploaded(Device device, void* to, const void* from, int64_t bytes) override {
+    if (find_born(static_cast<const char*>(from)) != born_.end() ||
+        find_outside(static_cast<const char*>(from)) != outside_.end()) {
+      refuse("moves a tensor to another device; move it before the step");
+    }
+    const Scoped unrecorded(recorder, nullptr);
+    const Ref<Storage> values = Storage::allocate(device, bytes);
+    upload(device, values->data(), from, bytes);
+    outside_.emplace(values->data(), Outside{values, std::nullopt});
+    CopyCall copy{{to, uint8}, {values->data(), uint8}, {}, false};
+    copy.loop.add_outer(bytes, {1, 1});
+    auto call = std::make_unique<KeptCall<CopyCall>>(copy);
+    const size_t end = call->words.size();
+    call->words.resize(end + (bytes + 7) / 8);
+    std::memcpy(&call->words[end], from, bytes);
+    launching(device, std::move(call));
+  }
+
+  void using_sink(Object& object, bool is_dropped) override {
+    auto& sink = static_cast<Sink&>(object);
+    if (is_touched_.insert_or_assign(&sink, true).second) {
+      if (!is_dropped && !is_empty(sink))
+        refuse("uses a gradient from before the step; call zero_grad inside the step");
+      made_.leaves.push_back({Ref<Sink>::share(&sink), !is_dropped});
+    }
+  }
+
+  void assume(std::function<bool()> condition) override { made_.assumptions.push_back(std::move(condition)); }
+
+  void perform(const char* name, std::function<void()> action) override {
+    add_entry({.op = name, .action = action});
+    publish_gradients();
+    const Scoped unrecorded(recorder, nullptr);
+    action();
+  }
+
+  void refuse(const char* does) override { fail<Error>("capture", "{} {}", op_name(), does); }
+
+ private:
+  // Memory that the step has allocated. It is alive while its storage holds the token too.
+  struct Block {
+    int64_t bytes;
+    Ref<Object> token;
+    std::string op;
+    std::optional<size_t> memory{};
+  };
+  struct Outside {
+    Ref<Storage> storage;
+    std::optional<uint64_t> version;  // Nothing for values from the host.
+    std::optional<size_t> memory{};
+  };
+
+  void enter(const char* name, Phase phase) noexcept override { scopes_.emplace_back(name, phase); }
+  void leave(Device /*device*/) noexcept override { scopes_.pop_back(); }
+
+  void read(const Tensor& input) override {
+    if (recorder != this) return;
+    use_device(input.device());
+    Storage& storage = *input.impl().storage;
+    if (is_born_here(storage)) return;
+    const auto [begin, end] = outside_.equal_range(storage.data());
+    if (std::none_of(begin, end, [&](const auto& entry) { return entry.second.storage.get() == &storage; })) {
+      outside_.emplace(storage.data(), Outside{Ref<Storage>::share(&storage), storage.version()});
+    }
+    Recording::Outsider*& outsider = outsiders_[&input.impl()];
+    if (outsider == nullptr) outsider = &made_.outsiders.emplace_back(input);
+    // The step's own variables, which lie on the stack between this call and its start, will be other ones next time.
+    const std::less<const void*> is_below;
+    if (is_below(&input, __builtin_frame_address(0)) || !is_below(&input, this)) outsider->watch.add_variable(&input);
+  }
+
+  // The op that the program called.
+  std::string op_name() const {
+    const auto outermost =
+        std::ranges::find_if(scopes_, [](const auto& scope) { return scope.second != Phase::section; });
+    if (outermost == scopes_.end()) return "the step";
+    return fmt::format("{}{}", outermost->second == Phase::backward ? "the gradient of " : "", outermost->first);
+  }
+
+  void use_device(Device device) {
+    if (!std::exchange(has_device_, true)) made_.device = device;
+    if (device == made_.device) return;
+    refuse(fmt::format("uses {} in a step on {}; put every tensor of a step on one device, 0-D ones too",
+                       to_string(device), to_string(made_.device))
+               .c_str());
+  }
+
+  bool is_born_here(const Storage& storage) const {
+    const auto found = born_.find(storage.data());
+    return found != born_.end() && found->second.token.get() == storage.lender();
+  }
+
+  std::map<const char*, Block>::iterator find_born(const char* address) {
+    auto found = born_.upper_bound(address);
+    if (found == born_.begin()) return born_.end();
+    const auto& [start, block] = *--found;
+    return !block.token->is_unique() && (address == start || address < start + block.bytes) ? found : born_.end();
+  }
+
+  // Borrowed storages may overlap, so the nearest need not be the one.
+  std::multimap<const char*, Outside>::iterator find_outside(const char* address) {
+    for (auto found = outside_.upper_bound(address); found != outside_.begin();) {
+      const auto& [start, outside] = *--found;
+      if (address == start || address < start + outside.storage->bytes()) return found;
+    }
+    return outside_.end();
+  }
+
+  Recording::Pointer trace_back(const char* address) {
+    const auto pointer = [&](std::optional<size_t>& number, Recording::Memory memory) {
+      if (!number) {
+        number = made_.memories.size();
+        made_.memories.push_back(memory);
+      }
+      return Recording::Pointer{*number, address - memory.start};
+    };
+    if (const auto born = find_born(address); born != born_.end()) {
+      return pointer(born->second.memory, {Kind::temporary, const_cast<char*>(born->first), born->second.bytes});
+    }
+    const auto found = find_outside(address);
+    if (found == outside_.end()) refuse("uses memory that belongs to none of its inputs");
+    const Ref<Storage>& storage = found->second.storage;
+    return pointer(found->second.memory, {Kind::outside, storage->data(), storage->bytes(), storage});
+  }
+
+  size_t mark_as(const Tensor& x, Kind kind) {
+    const size_t memory = trace_back(x.impl().storage->data()).memory;
+    made_.memories[memory].kind = kind;
+    return memory;
+  }
+
+  void add_entry(Recording::Entry entry) {
+    // The last entry of a recording is unlike any other, so this one is never past the end of the earlier one.
+    if (earlier_ != nullptr) compare(earlier_->entries[made_.entries.size()], entry);
+    made_.entries.push_back(std::move(entry));
+  }
+
+  void compare(const Recording::Entry& first, const Recording::Entry& second) const {
+    if (first.op != second.op || !first.call != !second.call) {
+      throw_different(second.op, fmt::format("stands where the first call had {}", first.op));
+    }
+    if (!second.call) return;
+    const KernelCall& a = *first.call;
+    const KernelCall& b = *second.call;
+    if (typeid(a) != typeid(b) || a.words != b.words || first.draws != second.draws)
+      throw_different(second.op, "got another value or size");
+    const auto is_same = [&](const Recording::Pointer& x, const Recording::Pointer& y) {
+      const Recording::Memory& then = earlier_->memories[x.memory];
+      const Recording::Memory& now = made_.memories[y.memory];
+      if (x != y || (then.kind == Kind::outside) != (now.kind == Kind::outside)) return false;
+      return now.kind != Kind::outside || then.start == now.start || !outside_.find(now.start)->second.version;
+    };
+    if (!std::ranges::equal(first.pointers, second.pointers, is_same))
+      throw_different(second.op, "got another tensor or position");
+  }
+
+  [[noreturn]] static void throw_different(const std::string& op, const std::string& how) {
+    fail<Error>("capture",
+                "in the second call, {} {}; a replay would freeze that, so pass whatever changes to the step as a "
+                "tensor argument",
+                op, how);
+  }
+
+  // Copies make it plain which pointers are the arguments', even if an argument is part of a tensor from outside.
+  void run_on_copies(detail::StepCall& call, std::span<const Tensor* const> arguments, std::vector<Tensor>& results) {
+    std::vector<Tensor> stand_ins;
+    for (const Tensor* const argument : arguments) {
+      if (is_passed_as_is(*argument)) {
+        made_.arguments.emplace_back();
+        stand_ins.push_back(*argument);
+        if (argument->defined()) read(stand_ins.back());
+        continue;
+      }
+      use_device(argument->device());
+      const Tensor copy = allocate_alike(*argument);
+      made_.arguments.push_back({copy, mark_as(copy, Kind::argument)});
+      const Scoped unrecorded(recorder, nullptr);
+      copy_elements(copy, *argument);
+      stand_ins.push_back(make_alias(copy));
+    }
+    call.run(stand_ins, results);
+    for (Tensor& result : results) result = result.defined() ? make_alias(result) : Tensor{};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const auto& [copy, memory] = made_.arguments[i];
+      if (!copy.defined() || copy.impl().storage->version() == 0) continue;
+      made_.memories[memory].is_written = true;
+      const Scoped unrecorded(recorder, nullptr);
+      arguments[i]->copy_(copy);
+    }
+  }
+
+  // A result is the whole of some memory that nothing else sees.
+  void add_result(Tensor& result) {
+    if (!result.defined()) return made_.results.push_back({});
+    const Storage& storage = *result.impl().storage;
+    if (!is_born_here(storage) || !is_unshared(result) || !result.impl().layout.is_dense() ||
+        born_.at(storage.data()).bytes != result.numel() * size_of(result.dtype())) {
+      result = result.clone();
+    }
+    use_device(result.device());
+    made_.results.push_back({mark_as(result, Kind::result), result.impl().layout, result.dtype()});
+  }
+
+  // Adds to the latest entry the gradients of the leaves that the step has touched since the host last looked.
+  void publish_gradients() {
+    const Scoped unrecorded(recorder, nullptr);
+    for (const Recording::Leaf& leaf : made_.leaves) {
+      if (!std::exchange(is_touched_[leaf.sink.get()], false)) continue;
+      Gradient gradient = leaf.sink->with_total([](const Gradient& total) { return total; });
+      size_t count = 0;
+      size_t born_here = 0;
+      gradient.for_each_tensor([&](Tensor& x) {
+        ++count;
+        born_here += is_born_here(*x.impl().storage) ? 1 : 0;
+        x = make_alias(x);
+      });
+      // What work on the host has left there, it will leave again.
+      if (born_here == 0 && count > 0) continue;
+      if (born_here != count) refuse("adds to a gradient that an optimizer has merged; call zero_grad first");
+      made_.entries.back().gradients.emplace_back(leaf.sink, std::move(gradient));
+    }
+  }
+
+  void finish() {
+    // What the step made for itself of tensors from outside, such as views, goes; and with it perhaps some leaves.
+    while (made_.outsiders.remove_if([](const auto& outsider) { return outsider.watch.impl().is_unique(); }) > 0) {
+    }
+    const auto is_gone = [](const Ref<Sink>& sink) { return !sink->owner().defined(); };
+    std::erase_if(made_.leaves, [&](const Recording::Leaf& leaf) { return is_gone(leaf.sink); });
+    for (Recording::Entry& entry : made_.entries) {
+      std::erase_if(entry.gradients, [&](const auto& gradient) { return is_gone(gradient.first); });
+      for (auto& [sink, gradient] : entry.gradients) {
+        gradient.for_each_tensor([&](const Tensor& x) {
+          made_.memories[mark_as(x, Kind::gradient)].storage = Ref<Storage>::share(x.impl().storage);
+        });
+      }
+    }
+    for (const auto& [start, block] : born_) {
+      if (block.token->is_unique() || (block.memory && made_.memories[*block.memory].kind != Kind::temporary)) continue;
+      fail<Error>("capture",
+                  "a tensor that {} made outlives the step, and a replay would not make it again; return it, or "
+                  "write it with copy_ to a tensor from before the step",
+                  block.op);
+    }
+    for (auto& [start, outside] : outside_) {
+      made_.memories[trace_back(start).memory].is_written |=
+          outside.version && outside.storage->version() != outside.version;
+    }
+    for (Recording::Outsider& outsider : made_.outsiders) outsider.start();
+    made_.draw_count = draws_.size();
+  }
+
+  const Recording* earlier_;
+  Recording made_;
+  bool has_device_ = false;
+  std::vector<std::pair<const char*, Phase>> scopes_;
+  std::vector<Draw> draws_;
+  std::map<const char*, Block> born_;
+  std::multimap<const char*, Outside> outside_;
+  std::map<const TensorImpl*, Recording::Outsider*> outsiders_;
+  std::map<const Sink*, bool> is_touched_;
+};
+
+}  // namespace
+
+void Recording::Outsider::start() {
+  watch.start();
+  storage_ = watch.impl().storage;
+  node_ = watch.impl().tracking.node;
+  hooks_ = watch.impl().tracking.hooks;
+}
+
+bool Recording::Outsider::has_changed() const {
+  const TensorImpl& impl = watch.impl();
+  return watch.was_replaced() || impl.storage != storage_ || impl.tracking.node.get() != node_.get() ||
+         impl.tracking.hooks.get() != hooks_.get();
+}
+
+bool Recording::applies() const {
+  return std::ranges::all_of(assumptions, [](const auto& holds) { return holds(); }) &&
+         std::ranges::all_of(leaves, [](const Leaf& leaf) { return !leaf.must_be_empty || is_empty(*leaf.sink); });
+}
+
+bool Recording::is_outdated() const { return std::ranges::any_of(outsiders, &Outsider::has_changed); }
+
+Recording record_step(detail::StepCall& call, std::span<const Tensor* const> arguments, const Recording* earlier,
+                      std::vector<Tensor>& results) {
+  return Listener(earlier).record(call, arguments, results);
+}
+
+}  // namespace reel
