@@ -76,7 +76,8 @@ int64_t Symbols::quotient(int64_t a, int64_t b) {
   const auto by_degree = [](const auto& x, const auto& y) {
     return std::pair(x.first.size(), x.first) < std::pair(y.first.size(), y.first);
   };
-  const auto [leading, scale] = std::ranges::max(polynomial_of(b), by_degree);
+  const Polynomial divisor = polynomial_of(b);
+  const auto [leading, scale] = *std::ranges::max_element(divisor, by_degree);
   int64_t whole = 0;
   int64_t rest = a;
   for (bool has_divided = true; has_divided;) {
