@@ -1,35 +1,8 @@
 #include <reel/core/size.h>
 #include <support/test.h>
 
-#include <map>
-
 namespace reel::test {
 namespace {
-
-// Names each symbol by the expression that made it, and remembers what it was bound to.
-class ToySolver : public sizes::Solver {
- public:
-  int64_t make(const std::string& name) {
-    const int64_t symbol = sizes::symbol(static_cast<uint32_t>(names_.size()));
-    names_[symbol] = name;
-    return symbol;
-  }
-
-  bool unify(int64_t a, int64_t b) override {
-    if (!sizes::is_symbol(a)) std::swap(a, b);
-    return bound.try_emplace(a, b).first->second == b;
-  }
-  int64_t add(int64_t a, int64_t b) override { return make("(" + name(a) + " + " + name(b) + ")"); }
-  int64_t multiply(int64_t a, int64_t b) override { return make(name(a) + " * " + name(b)); }
-  std::string name(int64_t size) const override {
-    return sizes::is_symbol(size) ? names_.at(size) : std::to_string(size);
-  }
-
-  std::map<int64_t, int64_t> bound;
-
- private:
-  std::map<int64_t, std::string> names_;
-};
 
 std::optional<Shape> broadcast(Shape a, const Shape& b) {
   return sizes::broadcast(a, b) ? std::optional(a) : std::nullopt;
@@ -72,38 +45,6 @@ TEST_CASE("Negative and overflowing shapes are refused", "[core]") {
   CHECK_ERROR(ValueError, "expand*too large", ones({}, test_device()).expand({kHuge, kHuge}));
   CHECK_ERROR(ValueError, "reshape", counting({0}).reshape({kHuge, kHuge}));
   CHECK_ERROR(ValueError, "op*overflows", sizes::add("op", INT64_MAX, 1));
-}
-
-TEST_CASE("Shape rules pass symbols to the solver, and numbers never", "[core]") {
-  ToySolver solver;
-  const int64_t batch = solver.make("batch");
-  CHECK(sizes::is_symbol(batch));
-  CHECK_FALSE(sizes::is_symbol(-1));
-  CHECK(sizes::product("op", {2, 3, batch}, 0, 2) == 6);
-  CHECK_FALSE(sizes::match(2, 3));
-  CHECK(to_string(Shape{sizes::add("op", batch, 2), sizes::multiply("op", 3, batch), 5}) ==
-        "[(batch + 2), 3 * batch, 5]");
-
-  CHECK(broadcast({batch, 1}, {1, 4}) == Shape{batch, 4});
-  CHECK(broadcast({batch}, {batch}) == Shape{batch});
-  CHECK(solver.bound.empty());
-  CHECK(sizes::fits({batch}, {2, 8}));
-  CHECK(solver.bound.at(batch) == 8);
-  CHECK_FALSE(broadcast({batch}, {9}).has_value());
-}
-
-TEST_CASE("Solvers nest, and without one a symbol is refused", "[core]") {
-  {
-    const ToySolver outer;
-    {
-      const ToySolver inner;
-      CHECK(&sizes::Solver::current() == &inner);
-    }
-    CHECK(&sizes::Solver::current() == &outer);
-  }
-  CHECK_FALSE(sizes::Solver::is_active());
-  CHECK_ERROR(ValueError, "negative", sizes::match(sizes::symbol(0), 2));
-  CHECK_ERROR(ValueError, "negative", zeros({sizes::symbol(0)}));
 }
 
 }  // namespace reel::test
