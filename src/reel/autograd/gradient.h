@@ -1,5 +1,6 @@
 // A sum of gradients, which stays a list of rows for as long as that is much smaller than the dense tensor.
 #pragma once
+#include <reel/core/pool.h>
 #include <reel/core/tensor.h>
 
 #include <span>
@@ -34,7 +35,7 @@ struct EngineOps {
 /// At most one of the two forms is present.
 struct Gradient {
   Tensor dense;
-  std::vector<Rows> rows;
+  std::vector<Rows, pool::Allocator<Rows>> rows;
   int64_t row_count = 0;   ///< In all of `rows`.
   bool is_merged = false;  ///< No row has two entries that are not zero.
 

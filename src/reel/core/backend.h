@@ -35,7 +35,10 @@ class Backend {
   virtual void synchronize() = 0;
 
   /// Takes down, without running them, the calls to `run` that `calls` makes on this thread. Only a GPU does this.
-  virtual std::unique_ptr<KernelGraph> make_graph(const std::function<void()>& /*calls*/) { return nullptr; }
+  /// The graph shares its kernels' working memory with `sibling`, if that is not null.
+  virtual std::unique_ptr<KernelGraph> make_graph(const std::function<void()>& /*calls*/, KernelGraph* /*sibling*/) {
+    return nullptr;
+  }
 
   virtual void run(const CopyCall& call) = 0;
   virtual void run(const FillCall& call) = 0;
@@ -78,7 +81,7 @@ class Backend {
   virtual void run(const ScaleCall& call) = 0;
 };
 
-/// Throws the `IndexError` for `value`, found at the flat `position` of an index array.
+/// Throws the error for `value`, found at the flat `position` of an index array.
 [[noreturn]] void throw_bad_index(const IndexBounds& bounds, int64_t value, int64_t position);
 
 /// Defined by the CPU back end, which also defines `set_num_threads` and `get_num_threads`.

@@ -72,13 +72,14 @@ int cuda_device_count() { return cuda_library().device_count; }
 std::string describe(Device device) { return backend_of(device).describe(); }
 
 void synchronize() {
-  if (recorder != nullptr) recorder->refuse("calls synchronize(); call it after the step");
+  refuse_in_capture("calls synchronize(); call it after the step");
   for (const std::atomic<Backend*>& gpu : open_gpus) {
     if (Backend* const backend = gpu.load(std::memory_order_acquire)) backend->synchronize();
   }
 }
 
 void throw_bad_index(const IndexBounds& bounds, int64_t value, int64_t position) {
+  if (bounds.axis == IndexBounds::kNoAxis) throw ValueError(bounds.op);
   fail<IndexError>(bounds.op, "index {} (at position {}) is out of range for axis {} of size {}{}", value, position,
                    bounds.axis, bounds.size, value < 0 && !bounds.wraps ? "; labels and ids cannot be negative" : "");
 }

@@ -33,6 +33,14 @@ template <class Call>
   }
 }
 
+/// If a step is being recorded, has `refresh(call)` change the next `Call` that is launched before every replay of it.
+template <class Call, class Refresh>
+void refresh_in_every_replay(const Refresh& refresh) {
+  if (recorder == nullptr) return;
+  recorder->vary(typeid(KeptCall<Call>),
+                 [refresh](KernelCall& call) { refresh(static_cast<KeptCall<Call>&>(call).fields()); });
+}
+
 template <class Call>
 auto launch(Device device, const Call& call) {
   if (recorder != nullptr) [[unlikely]]

@@ -145,6 +145,9 @@ struct SoftmaxGradientCall {
 
 /// The valid values of an index, and the words for an invalid one.
 struct IndexBounds {
+  /// For values that are no positions. An invalid one is a `ValueError`, and `op` is its whole message.
+  static constexpr int kNoAxis = -1;
+
   const char* op;  ///< A string literal.
   int64_t size;    ///< May be 0, which makes every index invalid.
   int axis;

@@ -66,6 +66,7 @@ class KeptCall final : public KernelCall {
   explicit KeptCall(const Call& call) : call_(call) { take_apart(call_); }
 
   void run(Backend& backend) const override { backend.run(call_); }
+  Call& fields() { return call_; }
 
  private:
   Call call_;

@@ -5,6 +5,11 @@
 
 #include <functional>
 #include <memory>
+#include <typeinfo>
+
+namespace REEL_PUBLIC reel {
+class Tensor;
+}
 
 namespace reel {
 
@@ -20,12 +25,26 @@ class Recorder {
   virtual Ref<Object> allocated(Device device, void* data, int64_t bytes) = 0;
   /// After C++ values have been copied to the device.
   virtual void uploaded(Device device, void* to, const void* from, int64_t bytes) = 0;
+  /// For a tensor that the step depends on, though it may be the input of no op.
+  virtual void using_tensor(const Tensor& x) = 0;
+  /// Only an op may ask where a tensor lies, for its kernel call: a replay would skip any other use of the memory.
+  virtual void giving_address(const Tensor& x) = 0;
+  /// The innermost op is one that the program has defined.
+  virtual void in_custom_op() = 0;
   /// Before a leaf's gradient is read or changed, or else dropped.
   virtual void using_sink(Object& sink, bool is_dropped) = 0;
-  /// The recording is replayed only while this is true.
+
+  /// Whether the step has not yet read or set this piece of host-side state. Only then is that as a replay finds it.
+  virtual bool is_first_use(const void* state) = 0;
+  /// The recording is replayed only if this is true at the start of the call.
   virtual void assume(std::function<bool()> condition) = 0;
-  /// Runs `action` unrecorded: now, and at this point of every replay.
+  /// The recording is dropped once the object is gone, before any condition is tested or any action run.
+  virtual void depend_on(std::weak_ptr<const void> object) = 0;
+  /// Runs `action`, which works on the host alone: now, and at this point of every replay.
   virtual void perform(const char* name, std::function<void()> action) = 0;
+  /// The next call of this type holds numbers from host-side state, which `refresh` sets before every replay of it.
+  virtual void vary(const std::type_info& type, std::function<void(KernelCall&)> refresh) = 0;
+
   /// Throws, naming the op that is running, that it `does` what cannot be replayed.
   [[noreturn]] virtual void refuse(const char* does) = 0;
 };
@@ -33,21 +52,21 @@ class Recorder {
 /// The thread's, or null.
 extern REEL_THREAD_LOCAL Recorder* recorder;
 
-inline void refuse_to_read_on_host() {
-  if (recorder != nullptr) [[unlikely]] {
-    recorder->refuse(
-        "reads a value on the host; return the tensor and read it outside the step, or choose with where()");
-  }
+inline void refuse_in_capture(const char* does) {
+  if (recorder != nullptr) [[unlikely]]
+    recorder->refuse(does);
 }
 
-/// For work on host-side state, such as an optimizer's step, that a captured step must do anew each time. `state` is
-/// a std::shared_ptr; once its object is gone, the step is recorded again.
-template <class State, class Action>
-void in_every_replay(const char* name, const std::shared_ptr<State>& state, Action action) {
-  if (recorder == nullptr) return action(*state);
-  const std::weak_ptr<State> weak = state;
-  recorder->assume([weak] { return !weak.expired(); });
-  recorder->perform(name, [weak, action] { action(*std::shared_ptr<State>(weak)); });
+inline void refuse_to_read_on_host() {
+  refuse_in_capture(
+      "reads a value on the host; return the tensor and read it outside the step, or choose with where()");
+}
+
+/// For a change to host-side state, such as a schedule's step, that a captured step must make anew each time.
+template <class Action>
+void in_every_replay(const char* name, const Action& action) {
+  if (recorder == nullptr) return action();
+  recorder->perform(name, action);
 }
 
 }  // namespace reel

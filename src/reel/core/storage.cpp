@@ -20,6 +20,7 @@ Ref<Storage> Storage::allocate_apart(Device device, int64_t bytes) {
 }
 
 Ref<Storage> Storage::borrow(Block block, Ref<Object> lender) {
+  refuse_in_capture("borrows memory, which a replay might outlive; borrow it before the step");
   auto* const storage = new (pool::allocate(pool::kGranule)) Storage(block, nullptr);
   storage->lender_ = std::move(lender);
   storage->is_borrowed_ = true;

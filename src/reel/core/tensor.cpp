@@ -37,6 +37,13 @@ void Tensor::throw_placeholder(const char* op) {
   fail<Error>(op, "the tensor is a placeholder, which has no value; fetch it with Program::run");
 }
 
+REEL_THREAD_LOCAL bool detail::is_capturing = false;
+
+void Tensor::check_address_use() const {
+  if (is_placeholder()) throw_placeholder("data_ptr");
+  if (recorder != nullptr) recorder->giving_address(*this);
+}
+
 void detail::throw_bad_shape(const char* op, const Shape& shape) {
   const bool is_negative = std::ranges::any_of(shape, [](int64_t size) { return size < 0; });
   fail<ValueError>(op, "the shape {} {}", to_string(shape), is_negative ? "has a negative size" : "is too large");

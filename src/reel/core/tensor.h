@@ -14,6 +14,11 @@ class IndexList;
 class Indexed;
 class Operand;
 
+namespace detail {
+/// Whether this thread is recording a captured step.
+extern REEL_THREAD_LOCAL bool is_capturing;
+}  // namespace detail
+
 /// A slice's bound that is left out.
 inline constexpr std::nullopt_t None = std::nullopt;
 
@@ -65,9 +70,11 @@ class Tensor {
   /// Whether this stands for a value of a `Program`.
   bool is_placeholder() const { return impl().is_placeholder; }
 
-  /// The address of the first element, on the tensor's device. Writes through it escape the version check.
+  /// The address of the first element, on the tensor's device. Writes through it escape the version check. Throws in a
+  /// captured step.
   void* data_ptr() const {
-    if (impl().is_placeholder) throw_placeholder("data_ptr");
+    if (impl().is_placeholder || detail::is_capturing) [[unlikely]]
+      check_address_use();
     return impl().data;
   }
 
@@ -186,6 +193,7 @@ class Tensor {
  private:
   Tensor at(int64_t position) const;
   int64_t known(const char* op, int64_t size) const;
+  void check_address_use() const;
   void tell_watchers() const noexcept;
   void read_item(void* value, DType dtype) const;
 

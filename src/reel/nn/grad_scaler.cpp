@@ -1,4 +1,6 @@
 #include <reel/core/fail.h>
+#include <reel/core/recorder.h>
+#include <reel/core/scoped.h>
 #include <reel/nn/grad_scaler.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/comparison.h>
@@ -40,17 +42,36 @@ GradScaler::GradScaler(const GradScalerOptions& options)
 void GradScaler::move_to(Device device) {
   // It stays on the first GPU that it meets, since a way back would wait.
   if (!scale_.device().is_cpu()) return;
+  const Scoped only_once(recorder, nullptr);
   scale_ = scale_.to(device);
   good_iterations_ = good_iterations_.to(device);
 }
 
-GradScaler::Unscaled* GradScaler::find(const optim::Optimizer& optimizer) {
-  const auto found = std::ranges::find_if(unscaled_, [&](const Unscaled& x) { return x.identity == optimizer.rates_; });
-  return found != unscaled_.end() ? &*found : nullptr;
+size_t GradScaler::find(const optim::Optimizer& optimizer) const {
+  return std::ranges::find(unscaled_, std::shared_ptr<const void>(optimizer.rates_), &Unscaled::identity) -
+         unscaled_.begin();
+}
+
+const Tensor& GradScaler::provide_flag(size_t place) {
+  const Scoped only_once(recorder, nullptr);
+  if (place == overflowed_.size()) overflowed_.push_back(zeros({}, bool_, scale_.device()));
+  return overflowed_[place] = overflowed_[place].to(scale_.device());
+}
+
+// A captured step is replayed only at the same point of an iteration.
+void GradScaler::assume_unscaled() {
+  if (recorder == nullptr || !recorder->is_first_use(this)) return;
+  revision_.depend_on();
+  recorder->assume([this, before = unscaled_] { return unscaled_ == before; });
+}
+
+void GradScaler::replay_unscaled() {
+  if (recorder != nullptr) recorder->perform(kName, [this, after = unscaled_] { unscaled_ = after; });
 }
 
 Tensor GradScaler::scale(const Tensor& loss) {
   if (!loss.defined()) Tensor::throw_empty(kName);
+  revision_.depend_on();
   if (!options_.enabled) return loss;
   move_to(loss.device());
   const DType wide = promote(loss.dtype(), float32);
@@ -58,10 +79,11 @@ Tensor GradScaler::scale(const Tensor& loss) {
 }
 
 void GradScaler::unscale_(optim::Optimizer& optimizer) {
+  assume_unscaled();
   if (!options_.enabled) return;
-  if (const Unscaled* const earlier = find(optimizer)) {
+  if (const size_t earlier = find(optimizer); earlier < unscaled_.size()) {
     fail<Error>(kName, "this optimizer has been {} since the last update(); call that once an iteration",
-                earlier->has_stepped ? "stepped" : "unscaled");
+                unscaled_[earlier].has_stepped ? "stepped" : "unscaled");
   }
   const GradientSet gradients(kName, optimizer.parameters());
   if (std::ranges::any_of(gradients.values(), [](const Tensor& x) { return x.dtype() == float16; })) {
@@ -70,25 +92,29 @@ void GradScaler::unscale_(optim::Optimizer& optimizer) {
                     "under Autocast");
   }
   if (!gradients.values().empty()) move_to(gradients.values()[0].device());
-  const Tensor overflowed = zeros({}, bool_, scale_.device());
-  gradients.scale(Scaling::unscale, 0, scale_, overflowed);
-  unscaled_.push_back({optimizer.rates_, overflowed});
+  gradients.scale(Scaling::unscale, 0, scale_, provide_flag(unscaled_.size()).zero_());
+  unscaled_.push_back({optimizer.rates_});
+  optimizer.revision_.depend_on();
+  replay_unscaled();
 }
 
 void GradScaler::step(optim::Optimizer& optimizer) {
+  assume_unscaled();
   if (!options_.enabled) return optimizer.step();
-  if (const Unscaled* const earlier = find(optimizer); earlier == nullptr || earlier->has_stepped) unscale_(optimizer);
-  Unscaled& unscaled = *find(optimizer);
+  const size_t place = find(optimizer);
+  if (place == unscaled_.size() || unscaled_[place].has_stepped) unscale_(optimizer);
   // Even if the step throws, so that the next iteration's gradients are never taken to be unscaled.
-  unscaled.has_stepped = true;
-  optimizer.step_unless(unscaled.overflowed);
+  unscaled_[place].has_stepped = true;
+  replay_unscaled();
+  optimizer.step_unless(overflowed_[place]);
 }
 
 void GradScaler::update() {
+  assume_unscaled();
   if (!options_.enabled) return;
   if (unscaled_.empty()) fail<Error>(kName, "no optimizer has been stepped since the last update()");
-  Tensor overflowed = unscaled_[0].overflowed.to(scale_.device());
-  for (size_t i = 1; i < unscaled_.size(); ++i) overflowed = overflowed | unscaled_[i].overflowed.to(scale_.device());
+  Tensor overflowed = overflowed_[0].to(scale_.device());
+  for (size_t i = 1; i < unscaled_.size(); ++i) overflowed = overflowed | overflowed_[i].to(scale_.device());
   const Tensor count = where(overflowed, 0, good_iterations_ + 1);
   const Tensor grows = count >= options_.growth_interval;
   const Tensor next =
@@ -96,6 +122,7 @@ void GradScaler::update() {
   scale_.copy_(clamp(next, kLeastScale, kMostScale));
   good_iterations_.copy_(where(grows, 0, count));
   unscaled_.clear();
+  replay_unscaled();
 }
 
 double GradScaler::get_scale() const { return options_.enabled ? scale_.item<double>() : 1; }
@@ -119,6 +146,7 @@ std::function<void()> GradScaler::prepare_load(StateReader& reader) {
   check_options(options, reader.source().c_str());
   const int64_t count = read("growth_tracker", good_iterations_.item<int64_t>());
   return [this, options, scale = tensor(options.init_scale, scale_.device()), good = tensor(count, scale_.device())] {
+    revision_.end();
     options_ = options;
     scale_ = scale;
     good_iterations_ = good;

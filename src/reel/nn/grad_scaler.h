@@ -44,16 +44,23 @@ class GradScaler : public Stateful {
   /// An optimizer whose gradients have been unscaled in this iteration.
   struct Unscaled {
     std::shared_ptr<const void> identity;
-    Tensor overflowed;
     bool has_stepped = false;
+
+    bool operator==(const Unscaled&) const = default;
   };
 
-  Unscaled* find(const optim::Optimizer& optimizer);
+  /// Its place in `unscaled_`, or the end of that.
+  size_t find(const optim::Optimizer& optimizer) const;
   void move_to(Device device);
+  const Tensor& provide_flag(size_t place);
+  void assume_unscaled();
+  void replay_unscaled();
 
   GradScalerOptions options_;
   Tensor scale_, good_iterations_;
   std::vector<Unscaled> unscaled_;
+  std::vector<Tensor> overflowed_;  // By place. They last, so that a captured step may be only a part of an iteration.
+  detail::Revision revision_;
 };
 
 }  // namespace reel

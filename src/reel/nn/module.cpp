@@ -1,6 +1,7 @@
 #include <reel/autograd/grad_mode.h>
 #include <reel/core/class_name.h>
 #include <reel/core/fail.h>
+#include <reel/core/recorder.h>
 #include <reel/nn/module.h>
 #include <reel/ops/comparison.h>
 #include <reel/ops/convert.h>
@@ -107,6 +108,7 @@ struct Module::State {
 
 Module::Module(std::string description) : state_(std::make_shared<State>()) {
   state_->description = std::move(description);
+  if (recorder != nullptr) recorder->is_first_use(state_.get());  // The step itself has set its mode.
 }
 
 Tensor Module::register_parameter(const std::string& name, const Tensor& tensor, bool requires_grad) {
@@ -157,11 +159,20 @@ Named<Module> Module::named_children() const {
 std::vector<Module> Module::children() const { return without_names(named_children()); }
 
 void Module::train(bool on) const {
-  state_->is_training = on;
+  if (recorder != nullptr && recorder->is_first_use(state_.get())) recorder->depend_on(state_);
+  in_every_replay("train", [weak = std::weak_ptr(state_), on] {
+    if (const std::shared_ptr<State> state = weak.lock()) state->is_training = on;
+  });
   for (const auto& [name, child] : state_->children) child.train(on);
 }
 
-bool Module::is_training() const { return state_->is_training; }
+bool Module::is_training() const {
+  if (recorder != nullptr && recorder->is_first_use(state_.get())) {
+    recorder->depend_on(state_);
+    recorder->assume([state = state_.get(), mode = state_->is_training] { return state->is_training == mode; });
+  }
+  return state_->is_training;
+}
 
 void Module::requires_grad_(bool on) const {
   for (const Tensor& parameter : parameters()) {

@@ -1,3 +1,4 @@
+#include <reel/core/recorder.h>
 #include <reel/nn/optim.h>
 #include <reel/ops/gradients.h>
 #include <reel/ops/host.h>
@@ -72,6 +73,7 @@ void load_states(StateReader& reader, size_t group, size_t first, std::vector<Pa
 
 std::vector<ParameterState> Optimizer::admit(const char* name, const std::vector<Tensor>& parameters,
                                              std::shared_ptr<double> lr) {
+  refuse_in_capture("makes an optimizer or a group; make it before the step");
   std::unordered_set<const void*> earlier;
   for (const Tensor& parameter : parameters_) earlier.insert(&parameter.impl());
   std::unordered_set<const void*> seen;
@@ -87,13 +89,17 @@ std::vector<ParameterState> Optimizer::admit(const char* name, const std::vector
       fail<ValueError>(name, "parameter {} of group {} is in an earlier group too; list it once", i, num_groups());
     if (seen.insert(&parameter.impl()).second) states.push_back({parameter});
   }
+  revision_.end();
   if (!rates_) rates_ = std::make_shared<std::vector<Rate>>();
   rates_->push_back({std::move(lr)});
   for (const ParameterState& state : states) parameters_.push_back(state.parameter);
   return states;
 }
 
-void Optimizer::zero_grad() { reel::zero_grad(parameters_); }
+void Optimizer::zero_grad() {
+  revision_.depend_on();
+  reel::zero_grad(parameters_);
+}
 
 template <class Options>
 Method<Options>::Method(const std::vector<Tensor>& parameters, const Options& options)
@@ -114,6 +120,7 @@ void Method<Options>::add_param_group(const std::vector<Tensor>& parameters, con
 
 template <class Options>
 Options& Method<Options>::options(size_t group) {
+  refuse_in_capture("reads or sets an optimizer's options; do that outside the step, or use a schedule");
   if (group >= groups_.size())
     fail<IndexError>(Options::kName, "group {} is out of range for {} groups", group, groups_.size());
   return *groups_[group].options;
@@ -128,6 +135,7 @@ Options& Method<Options>::options() {
 
 template <class Options>
 void Method<Options>::step_unless(const Tensor& skip) {
+  revision_.depend_on();
   update(groups_, skip);
 }
 
@@ -163,6 +171,7 @@ std::function<void()> Method<Options>::prepare_load(StateReader& reader) {
     first += states.size();
   }
   return [this, loaded = std::move(loaded)] {
+    revision_.end();
     for (size_t group = 0; group < loaded.size(); ++group) {
       std::ranges::copy(loaded[group].first, groups_[group].states.begin());
       *groups_[group].options = loaded[group].second;

@@ -1,5 +1,6 @@
 // Optimizers, with PyTorch's defaults. A step is one pass over memory, and 16-bit parameters have float32 state.
 #pragma once
+#include <reel/nn/revision.h>
 #include <reel/nn/state.h>
 #include <reel/ops/update.h>
 
@@ -36,6 +37,8 @@ class Optimizer : public Stateful {
   std::vector<ParameterState> admit(const char* name, const std::vector<Tensor>& parameters,
                                     std::shared_ptr<double> lr);
 
+  detail::Revision revision_;
+
  private:
   friend class Schedule;
   friend class reel::GradScaler;
@@ -71,6 +74,7 @@ class Method : public Optimizer {
   void add_param_group(const std::vector<Tensor>& parameters, const Options& options);
 
   /// They may be changed between steps, and the reference lasts as long as the optimizer, even if that is moved.
+  /// Throws in a captured step, whose replays use the options as they are then.
   Options& options(size_t group);
   /// The same for the only group. Throws if there are several.
   Options& options();

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 #include <reel/core/fail.h>
+#include <reel/core/pool.h>
+#include <reel/core/recorder.h>
 #include <reel/core/update_calls.h>
 #include <reel/nn/schedule.h>
 #include <reel/ops/host.h>
@@ -28,6 +30,8 @@ double factor_at(const LambdaLR::Factor& factor, int64_t step) {
   return factor(step);
 }
 
+void refuse_to_read_schedule() { refuse_in_capture("reads a schedule on the host; read it outside the step"); }
+
 double power(double base, int64_t exponent) { return std::pow(base, static_cast<double>(exponent)); }
 
 double fraction(int64_t part, int64_t whole) { return static_cast<double>(part) / static_cast<double>(whole); }
@@ -36,6 +40,7 @@ double fraction(int64_t part, int64_t whole) { return static_cast<double>(part) 
 
 Schedule::Schedule(const char* name, Optimizer& optimizer, Formula formula)
     : name_(name), rates_(optimizer.rates_), formula_(std::move(formula)) {
+  refuse_in_capture("makes a schedule; make it before the step");
   for (const Optimizer::Rate& rate : rates()) base_lrs_.push_back(*rate.lr == rate.first ? rate.base : *rate.lr);
   move_to(0);
   for (size_t group = 0; group < base_lrs_.size(); ++group) {
@@ -57,7 +62,13 @@ std::vector<double> Schedule::base_lrs() const {
   return all;
 }
 
+int64_t Schedule::last_epoch() const {
+  refuse_to_read_schedule();
+  return last_epoch_;
+}
+
 std::vector<double> Schedule::get_last_lr() const {
+  refuse_to_read_schedule();
   std::vector<double> all;
   for (const Optimizer::Rate& rate : rates()) all.push_back(*rate.lr);
   return all;
@@ -65,7 +76,7 @@ std::vector<double> Schedule::get_last_lr() const {
 
 void Schedule::move_to(int64_t step) {
   if (base_lrs_.size() < rates().size()) base_lrs_ = base_lrs();
-  std::vector<double> next(base_lrs_.size());
+  std::vector<double, pool::Allocator<double>> next(base_lrs_.size());
   for (size_t group = 0; group < next.size(); ++group) {
     next[group] = formula_({group, base_lrs_[group], step});
     if (!is_rate(next[group]))
@@ -75,7 +86,10 @@ void Schedule::move_to(int64_t step) {
   last_epoch_ = step;
 }
 
-void Schedule::step() { move_to(last_epoch_ + 1); }
+void Schedule::step() {
+  revision_.depend_on();
+  in_every_replay(name_, [this] { move_to(last_epoch_ + 1); });
+}
 
 StateDict Schedule::state_dict() const {
   return {{"last_epoch", tensor(last_epoch_)},

@@ -12,11 +12,11 @@ namespace optim {
 /// the rate that the group had at the start. The optimizer may be moved or destroyed meanwhile.
 class Schedule : public Stateful {
  public:
-  /// Call it after the optimizer's step: each time, or once an epoch.
+  /// Call it after the optimizer's step: each time, or once an epoch. It may be part of a captured step.
   void step();
 
   /// The count of steps so far.
-  int64_t last_epoch() const { return last_epoch_; }
+  int64_t last_epoch() const;
   /// The rate that each group has now.
   std::vector<double> get_last_lr() const;
 
@@ -47,6 +47,7 @@ class Schedule : public Stateful {
   Formula formula_;
   std::vector<double> base_lrs_;
   int64_t last_epoch_ = 0;
+  detail::Revision revision_;
 };
 
 /// Multiplies by `gamma` every `step_size` steps.

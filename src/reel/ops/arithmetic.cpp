@@ -5,6 +5,7 @@
 #include <reel/ops/precision.h>
 #include <reel/ops/reduction.h>
 #include <reel/ops/unary.h>
+#include <reel/ops/validate.h>
 
 namespace reel {
 namespace {
@@ -20,6 +21,9 @@ void check_divisor(const Op& op, DType dtype, const Operand& divisor) {
   op.refuse_dtype_unless(dtype != bool_, dtype);
   if (is_inexact(dtype)) return;
   // The check is on what the kernel will see: a 0-D tensor is narrowed to the other operand's dtype.
+  if (divisor.is_tensor() && recorder != nullptr) {
+    return refuse_any(op, !divisor.tensor().to(dtype), "floor_divide or remainder: integer division by zero");
+  }
   if (divisor.is_tensor() ? !all(divisor.tensor().to(dtype)).item<bool>() : divisor.scalar().integer() == 0) {
     op.fail<ValueError>("integer division by zero");
   }

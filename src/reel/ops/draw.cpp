@@ -25,9 +25,7 @@ Draw advance_stream(uint64_t by) {
   return {stream.seed, std::exchange(stream.number, stream.number + by)};
 }
 
-void refuse_to_seed_in_replay() {
-  if (recorder != nullptr) recorder->refuse("sets the seed; set it before the step");
-}
+void refuse_to_seed_in_replay() { refuse_in_capture("sets the seed; set it before the step"); }
 
 }  // namespace
 
@@ -59,6 +57,7 @@ void manual_seed(uint64_t seed) {
 }
 
 Tensor get_rng_state() {
+  refuse_in_capture("reads the state of the random numbers; read it outside the step");
   const Draw next = advance_stream(0);
   return tensor({static_cast<int64_t>(next.seed), static_cast<int64_t>(next.number)});
 }

@@ -21,13 +21,14 @@ void each_device(const char* name, std::span<const Tensor> tensors, const Use& u
     if (x.numel() > 0 && std::ranges::find(devices, x.device()) == devices.end()) devices.push_back(x.device());
   }
   for (const Device device : devices) {
+    const Op op(name, device);
     List<FloatArray> arrays;
     arrays.reserve(tensors.size());
     for (const Tensor& x : tensors) {
       if (x.numel() > 0 && x.device() == device)
         arrays.push_back({x.data_ptr(), x.numel() * (is_complex(x.dtype()) ? 2 : 1), real_dtype(x.dtype())});
     }
-    use(Op(name, device), arrays);
+    use(op, arrays);
   }
 }
 

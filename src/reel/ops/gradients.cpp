@@ -163,6 +163,7 @@ bool Tensor::requires_grad() const { return current_node("requires_grad", *this)
 bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(); }
 
 Tensor Tensor::detach() const {
+  if (recorder != nullptr) recorder->using_tensor(*this);
   if (!is_placeholder()) return make_alias(*this);
   const Op op("detach", *this);
   op.defer([](const Tensor& x) { return x.detach(); }, *this);

@@ -102,7 +102,8 @@ const Tensor& Tensor::index_put_(IndexList items, const Operand& value, bool acc
     assign(kName, view, values);
   } else {
     if (!value.is_tensor()) check_fits(kName, value.scalar(), dtype());
-    assign_combined(kName, view, value.is_tensor() ? fitted.to(dtype()) : full({}, value.scalar(), dtype()),
+    const Device home = recorder != nullptr ? device() : Device::cpu();  // A captured step keeps to one device.
+    assign_combined(kName, view, value.is_tensor() ? fitted.to(dtype()) : full({}, value.scalar(), dtype(), home),
                     Formula::add, add);
   }
   return *this;

@@ -49,7 +49,7 @@ Tensor nonzero_static(const Tensor& x, int64_t size, int64_t fill_value) {
   if (size < 0) op.fail<ValueError>("the size {} is negative", size);
   Tensor out = full({size, x.dim()}, fill_value, op.device());
   if (out.numel() == 0 || x.numel() == 0) return op.finish(std::move(out));
-  if (op.device().is_cpu()) {
+  if (op.device().is_cpu() && recorder == nullptr) {
     const Tensor found = slice(coordinates(op, x, false), 0, 0, size);
     slice(out, 0, 0, found.size(0)).copy_(found);
     return op.finish(std::move(out));

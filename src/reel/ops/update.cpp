@@ -1,4 +1,5 @@
 #include <reel/autograd/grad_mode.h>
+#include <reel/core/scoped.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/picks.h>
@@ -80,7 +81,7 @@ struct Work {
 struct Nudge {
   const Tensor* parameter;
   Rows rows;
-  double lr;
+  const double* lr;
 };
 
 template <class T>
@@ -92,9 +93,9 @@ struct Plan {
   bool may_skip;
   List<Work> work{};
   std::vector<Copies> copies{};
-  std::vector<Nudge> nudges{};
+  List<Nudge> nudges{};
 
-  void add(size_t group, const Needs& needs, double lr, ParameterState& state) {
+  void add(size_t group, const Needs& needs, const double* lr, ParameterState& state) {
     const Tensor& parameter = state.parameter;
     Gradient gradient = stored_gradient(parameter);
     if (gradient.empty() || parameter.numel() == 0) return;
@@ -137,8 +138,9 @@ struct Plan {
     for (Copies& copy : copies) copy.put_back();
     for (const Work& item : work) item.parameter->impl().storage->bump_version();
     for (const auto& [parameter, rows, lr] : nudges) {
+      refresh_in_every_replay<ScatterCall>([rate = lr](ScatterCall& call) { call.scale = -*rate; });
       scatter_elements(Op(name, parameter->device()), *parameter, rows.index, rows.values, {name, 0}, Combine::add,
-                       Target::existing, -lr);
+                       Target::existing, -*lr);
       parameter->impl().storage->bump_version();
     }
     work.clear();
@@ -158,17 +160,30 @@ void carry_out(Plan& plan, const std::vector<StateGroup<Options>>& groups, const
     if (item + 1 != work.end() && item[1].call == item->call) continue;
     const Op op(plan.name, item->parameter->device());
     const Tensor skip_here = skip.defined() ? skip.to(op.device()) : skip;
-    const auto settings = settings_of(*groups[std::get<0>(item->call)].options);
-    op.launch(UpdateCall<std::remove_const_t<decltype(settings)>>{targets, std::get<DType>(item->call), settings,
-                                                                  static_cast<const bool*>(data_or_null(skip_here))});
+    const Options* const options = groups[std::get<0>(item->call)].options.get();
+    using Call = UpdateCall<decltype(settings_of(*options))>;
+    refresh_in_every_replay<Call>([options](Call& call) { call.settings = settings_of(*options); });
+    op.launch(Call{targets, std::get<DType>(item->call), settings_of(*options),
+                   static_cast<const bool*>(data_or_null(skip_here))});
     targets.clear();
   }
   plan.conclude();
 }
 
+// The options' numbers reach the kernels in every replay, but which kernels run, and on what, is recorded.
+template <class Options>
+void assume_same_work(const StateGroup<Options>& group) {
+  for (const ParameterState& state : group.states) recorder->using_tensor(state.parameter);
+  recorder->assume([options = group.options.get(), needs = needs_of(*group.options)] {
+    check_options(*options);
+    return needs_of(*options) == needs;
+  });
+}
+
 }  // namespace
 
 void provide(ParameterState& state, const Needs& needs) {
+  const Scoped only_once(recorder, nullptr);
   const Device device = state.parameter.device();
   const DType wide = accumulation_dtype(state.parameter.dtype());
   for (int k = 0; k < kMostMoments; ++k) {
@@ -201,6 +216,11 @@ void update(std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
         fail<ValueError>(Options::kName, "a parameter is an expanded view; clone it first");
     }
   }
+  std::optional<Op> whole;  // To a recorder, addresses are taken within an op.
+  if (recorder != nullptr) {
+    whole.emplace(Options::kName, Device());
+    std::ranges::for_each(groups, assume_same_work<Options>);
+  }
   Plan plan{Options::kName, skip.defined()};
   plan.work.reserve(count);
   for (size_t group = 0; group < groups.size(); ++group) {
@@ -209,7 +229,7 @@ void update(std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
     for (ParameterState& state : groups[group].states) {
       // Leaves that are tied by their memory take turns, so that no update is lost.
       if (plan.overlaps(state.parameter)) carry_out(plan, groups, skip);
-      plan.add(group, needs, options.lr, state);
+      plan.add(group, needs, &options.lr, state);
     }
   }
   carry_out(plan, groups, skip);

@@ -61,11 +61,15 @@ struct Needs {
     const char* name = nullptr;  ///< Null if no options need it.
     bool is_used = false;
     double start = 0;
+
+    bool operator==(const Moment&) const = default;
   };
 
   std::array<Moment, kMostMoments> moments;
   bool counts_steps;
   IdleRows idle_rows = IdleRows::change;
+
+  bool operator==(const Needs&) const = default;
 };
 
 inline Needs needs_of(const SgdOptions& options) {
@@ -118,7 +122,8 @@ inline RmspropSettings settings_of(const RmspropOptions& options) {
 void provide(ParameterState& state, const Needs& needs);
 
 /// Updates every parameter that has a gradient, or throws before changing any. `skip` is an empty handle or a 0-D bool,
-/// which is read on the device: if it is true, nothing changes.
+/// which is read on the device: if it is true, nothing changes. A captured step reads the options in every replay, so
+/// the caller makes it depend on their owner.
 template <class Options>
 void update(std::vector<StateGroup<Options>>& groups, const Tensor& skip);
 

@@ -17,11 +17,10 @@ inline void check_combinable(const Op& op, const Tensor& x, const Tensor& source
                      name_of(x.dtype()));
 }
 
-/// Throws a `ValueError` with the literal `message` if any of `is_bad` holds. A GPU is not waited for: it reports the
-/// message as it does a bad index.
+/// Throws a `ValueError` with the literal `message` if any of `is_bad` holds. The host does not read that: a GPU
+/// reports the message when it would a bad index.
 inline void refuse_any(const Op& op, const Tensor& is_bad, const char* message) {
-  if (!op.device().is_cpu()) return check_indices(op, is_bad.to(int32), {message, 1, 0, false});
-  if (any(is_bad).item<bool>()) throw ValueError(message);
+  check_indices(op, is_bad.to(int32), {message, 1, IndexBounds::kNoAxis, false});
 }
 
 }  // namespace reel

@@ -14,7 +14,8 @@ constexpr const char* kName = "capture";
 struct Variant {
   std::vector<int64_t> key;
   Recording recording;
-  std::optional<Replay> replay{};
+  bool is_confirmed;
+  std::optional<Replay> replay{};  // Planned when it is first needed.
 };
 
 void add_to_key(const Tensor& x, std::vector<int64_t>& key) {
@@ -42,7 +43,7 @@ int64_t thread_number() {
 
 struct StepCache::State {
   size_t capacity;
-  std::mutex mutex{};
+  std::recursive_mutex mutex{};
   std::list<Variant> variants{};  // The one used last comes first.
   CaptureStats stats{};
 
@@ -68,6 +69,7 @@ struct StepCache::State {
     std::list<Variant> found;  // Out of the cache until the call has succeeded, if it is a recording one.
     if (const auto variant = find_variant(); variant != variants.end()) {
       variants.splice(variants.begin(), variants, variant);
+      if (variant->is_confirmed && !variant->replay) variant->replay.emplace(variant->recording);
       if (variant->replay && variant->replay->run(arguments, results)) {
         ++stats.replayed;
         return;
@@ -77,8 +79,8 @@ struct StepCache::State {
     }
     while (variants.size() >= capacity) variants.pop_back();
     std::list<Variant> made;
-    made.push_back({key, record_step(call, arguments, found.empty() ? nullptr : &found.front().recording, results)});
-    if (!found.empty()) made.front().replay.emplace(made.front().recording);
+    const Recording* const earlier = found.empty() ? nullptr : &found.front().recording;
+    made.push_back({key, record_step(call, arguments, earlier, results), earlier != nullptr});
     variants.splice(variants.begin(), made);
     ++stats.recorded;
   }
@@ -106,7 +108,7 @@ void StepCache::call(StepCall& call) {
   const std::lock_guard lock(state.mutex);
   state.arguments.clear();
   state.results.clear();
-  state.key = {is_recording, narrow_dtype ? static_cast<int64_t>(*narrow_dtype) : -1, thread_number()};
+  state.key = {is_recording, is_recomputing, narrow_dtype ? static_cast<int64_t>(*narrow_dtype) : -1, thread_number()};
   call.describe(state.arguments, state.key);
   for (const Tensor* const argument : state.arguments) add_to_key(*argument, state.key);
   state.run(call);

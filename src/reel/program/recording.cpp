@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace reel {
 namespace {
@@ -24,7 +25,7 @@ Tensor allocate_alike(const Tensor& x) {
   Layout layout = x.impl().layout;
   const auto [first, last] = layout.extent();
   const int64_t size = size_of(x.dtype());
-  const intptr_t lowest = reinterpret_cast<intptr_t>(x.data_ptr()) + (first - layout.offset) * size;
+  const intptr_t lowest = reinterpret_cast<intptr_t>(x.impl().data) + (first - layout.offset) * size;
   const int64_t skipped = lowest % kAlignment / size;
   layout.offset += skipped - first;
   const Tensor whole = allocate("capture", {last - first + 1 + skipped}, x.dtype(), x.device());
@@ -38,11 +39,12 @@ class Listener final : public Recorder, Observer {
 
   Recording record(detail::StepCall& call, std::span<const Tensor* const> arguments, std::vector<Tensor>& results) {
     const Scoped recording(recorder, this);
+    const Scoped capturing(detail::is_capturing, true);
+    const Scoped saving_as_usual(depository, nullptr);
     const DrawLog log(draws_);
     run_on_copies(call, arguments, results);
     for (Tensor& result : results) add_result(result);
     add_entry({"the end of the step"});
-    publish_gradients();
     if (earlier_ != nullptr && !std::ranges::equal(earlier_->results, made_.results, [](const auto& a, const auto& b) {
           return a.memory == b.memory && a.dtype == b.dtype && a.layout.shape == b.layout.shape &&
                  a.layout.strides == b.layout.strides;
@@ -56,6 +58,8 @@ class Listener final : public Recorder, Observer {
   void launching(Device device, std::unique_ptr<KernelCall> call) override {
     use_device(device);
     Recording::Entry entry{op_name(), std::move(call)};
+    if (const KernelCall& kept = *entry.call; refresh_ && typeid(kept) == *varied_type_)
+      entry.refresh = std::exchange(refresh_, {});
     for (const void* const slot : entry.call->pointers) {
       char* address = nullptr;
       std::memcpy(&address, slot, sizeof(address));
@@ -79,10 +83,6 @@ class Listener final : public Recorder, Observer {
 
   // The values are kept on the device, and copied from there in each replay.
   void uploaded(Device device, void* to, const void* from, int64_t bytes) override {
-    if (find_born(static_cast<const char*>(from)) != born_.end() ||
-        find_outside(static_cast<const char*>(from)) != outside_.end()) {
-      refuse("moves a tensor to another device; move it before the step");
-    }
     const Scoped unrecorded(recorder, nullptr);
     const Ref<Storage> values = Storage::allocate(device, bytes);
     upload(device, values->data(), from, bytes);
@@ -96,20 +96,54 @@ class Listener final : public Recorder, Observer {
     launching(device, std::move(call));
   }
 
+  void using_tensor(const Tensor& x) override {
+    if (x.is_placeholder()) return;
+    use_device(x.device());
+    Storage& storage = *x.impl().storage;
+    if (is_born_here(storage)) return;
+    const auto [begin, end] = outside_.equal_range(storage.data());
+    if (std::none_of(begin, end, [&](const auto& entry) { return entry.second.storage.get() == &storage; })) {
+      outside_.emplace(storage.data(), Outside{Ref<Storage>::share(&storage), storage.version()});
+    }
+    Watch& watch = watch_on(x);
+    // The step's own variables, which lie on the stack between this call and its start, will be other ones next time.
+    const std::less<const void*> is_below;
+    if (is_below(&x, __builtin_frame_address(0)) || !is_below(&x, this)) watch.add_variable(&x);
+    if (x.impl().base) watch_on(Tensor(Ref<TensorImpl>::share(x.impl().base.get())));
+  }
+
+  void giving_address(const Tensor& x) override {
+    if (scopes_.empty() || scopes_.back().phase != Phase::forward || scopes_.back().is_custom) {
+      refuse(
+          "reaches a tensor's memory through data_ptr, which a replay would skip; use ops, or do it outside the step");
+    }
+    using_tensor(x);
+  }
+
+  void in_custom_op() override { scopes_.back().is_custom = true; }
+
   void using_sink(Object& object, bool is_dropped) override {
     auto& sink = static_cast<Sink&>(object);
-    if (is_touched_.insert_or_assign(&sink, true).second) {
+    if (is_first_use(&sink)) {
       if (!is_dropped && !is_empty(sink))
         refuse("uses a gradient from before the step; call zero_grad inside the step");
       made_.leaves.push_back({Ref<Sink>::share(&sink), !is_dropped});
     }
   }
 
+  bool is_first_use(const void* state) override { return used_.insert(state).second; }
+
   void assume(std::function<bool()> condition) override { made_.assumptions.push_back(std::move(condition)); }
+
+  void depend_on(std::weak_ptr<const void> object) override { made_.dependencies.push_back(std::move(object)); }
+
+  void vary(const std::type_info& type, std::function<void(KernelCall&)> refresh) override {
+    varied_type_ = &type;
+    refresh_ = std::move(refresh);
+  }
 
   void perform(const char* name, std::function<void()> action) override {
     add_entry({.op = name, .action = action});
-    publish_gradients();
     const Scoped unrecorded(recorder, nullptr);
     action();
   }
@@ -130,31 +164,31 @@ class Listener final : public Recorder, Observer {
     std::optional<size_t> memory{};
   };
 
-  void enter(const char* name, Phase phase) noexcept override { scopes_.emplace_back(name, phase); }
+  struct Scope {
+    const char* name;
+    Phase phase;
+    bool is_custom = false;
+  };
+
+  void enter(const char* name, Phase phase) noexcept override { scopes_.push_back({name, phase}); }
   void leave(Device /*device*/) noexcept override { scopes_.pop_back(); }
 
   void read(const Tensor& input) override {
-    if (recorder != this) return;
-    use_device(input.device());
-    Storage& storage = *input.impl().storage;
-    if (is_born_here(storage)) return;
-    const auto [begin, end] = outside_.equal_range(storage.data());
-    if (std::none_of(begin, end, [&](const auto& entry) { return entry.second.storage.get() == &storage; })) {
-      outside_.emplace(storage.data(), Outside{Ref<Storage>::share(&storage), storage.version()});
-    }
-    Recording::Outsider*& outsider = outsiders_[&input.impl()];
-    if (outsider == nullptr) outsider = &made_.outsiders.emplace_back(input);
-    // The step's own variables, which lie on the stack between this call and its start, will be other ones next time.
-    const std::less<const void*> is_below;
-    if (is_below(&input, __builtin_frame_address(0)) || !is_below(&input, this)) outsider->watch.add_variable(&input);
+    if (recorder == this) using_tensor(input);
+  }
+
+  Watch& watch_on(const Tensor& x) {
+    Recording::Outsider*& outsider = outsiders_[&x.impl()];
+    if (outsider == nullptr) outsider = &made_.outsiders.emplace_back(x);
+    return outsider->watch;
   }
 
   // The op that the program called.
   std::string op_name() const {
     const auto outermost =
-        std::ranges::find_if(scopes_, [](const auto& scope) { return scope.second != Phase::section; });
+        std::ranges::find_if(scopes_, [](const Scope& scope) { return scope.phase != Phase::section; });
     if (outermost == scopes_.end()) return "the step";
-    return fmt::format("{}{}", outermost->second == Phase::backward ? "the gradient of " : "", outermost->first);
+    return fmt::format("{}{}", outermost->phase == Phase::backward ? "the gradient of " : "", outermost->name);
   }
 
   void use_device(Device device) {
@@ -222,7 +256,7 @@ class Listener final : public Recorder, Observer {
     if (!second.call) return;
     const KernelCall& a = *first.call;
     const KernelCall& b = *second.call;
-    if (typeid(a) != typeid(b) || a.words != b.words || first.draws != second.draws)
+    if (typeid(a) != typeid(b) || (a.words != b.words && !second.refresh) || first.draws != second.draws)
       throw_different(second.op, "got another value or size");
     const auto is_same = [&](const Recording::Pointer& x, const Recording::Pointer& y) {
       const Recording::Memory& then = earlier_->memories[x.memory];
@@ -248,7 +282,7 @@ class Listener final : public Recorder, Observer {
       if (is_passed_as_is(*argument)) {
         made_.arguments.emplace_back();
         stand_ins.push_back(*argument);
-        if (argument->defined()) read(stand_ins.back());
+        if (argument->defined()) using_tensor(*argument);
         continue;
       }
       use_device(argument->device());
@@ -281,39 +315,17 @@ class Listener final : public Recorder, Observer {
     made_.results.push_back({mark_as(result, Kind::result), result.impl().layout, result.dtype()});
   }
 
-  // Adds to the latest entry the gradients of the leaves that the step has touched since the host last looked.
-  void publish_gradients() {
-    const Scoped unrecorded(recorder, nullptr);
-    for (const Recording::Leaf& leaf : made_.leaves) {
-      if (!std::exchange(is_touched_[leaf.sink.get()], false)) continue;
-      Gradient gradient = leaf.sink->with_total([](const Gradient& total) { return total; });
-      size_t count = 0;
-      size_t born_here = 0;
-      gradient.for_each_tensor([&](Tensor& x) {
-        ++count;
-        born_here += is_born_here(*x.impl().storage) ? 1 : 0;
-        x = make_alias(x);
-      });
-      // What work on the host has left there, it will leave again.
-      if (born_here == 0 && count > 0) continue;
-      if (born_here != count) refuse("adds to a gradient that an optimizer has merged; call zero_grad first");
-      made_.entries.back().gradients.emplace_back(leaf.sink, std::move(gradient));
-    }
-  }
-
   void finish() {
     // What the step made for itself of tensors from outside, such as views, goes; and with it perhaps some leaves.
     while (made_.outsiders.remove_if([](const auto& outsider) { return outsider.watch.impl().is_unique(); }) > 0) {
     }
-    const auto is_gone = [](const Ref<Sink>& sink) { return !sink->owner().defined(); };
-    std::erase_if(made_.leaves, [&](const Recording::Leaf& leaf) { return is_gone(leaf.sink); });
-    for (Recording::Entry& entry : made_.entries) {
-      std::erase_if(entry.gradients, [&](const auto& gradient) { return is_gone(gradient.first); });
-      for (auto& [sink, gradient] : entry.gradients) {
-        gradient.for_each_tensor([&](const Tensor& x) {
-          made_.memories[mark_as(x, Kind::gradient)].storage = Ref<Storage>::share(x.impl().storage);
-        });
-      }
+    std::erase_if(made_.leaves, [](const Recording::Leaf& leaf) { return !leaf.sink->owner().defined(); });
+    for (Recording::Leaf& leaf : made_.leaves) {
+      leaf.gradient = leaf.sink->with_total([](const Gradient& total) { return total; });
+      leaf.gradient.for_each_tensor([&](Tensor& x) {
+        x = make_alias(x);
+        made_.memories[mark_as(x, Kind::gradient)].storage = Ref<Storage>::share(x.impl().storage);
+      });
     }
     for (const auto& [start, block] : born_) {
       if (block.token->is_unique() || (block.memory && made_.memories[*block.memory].kind != Kind::temporary)) continue;
@@ -333,12 +345,14 @@ class Listener final : public Recorder, Observer {
   const Recording* earlier_;
   Recording made_;
   bool has_device_ = false;
-  std::vector<std::pair<const char*, Phase>> scopes_;
+  std::vector<Scope> scopes_;
   std::vector<Draw> draws_;
   std::map<const char*, Block> born_;
   std::multimap<const char*, Outside> outside_;
   std::map<const TensorImpl*, Recording::Outsider*> outsiders_;
-  std::map<const Sink*, bool> is_touched_;
+  std::set<const void*> used_;
+  const std::type_info* varied_type_ = nullptr;
+  std::function<void(KernelCall&)> refresh_;  // For the next call of that type.
 };
 
 }  // namespace
@@ -361,7 +375,10 @@ bool Recording::applies() const {
          std::ranges::all_of(leaves, [](const Leaf& leaf) { return !leaf.must_be_empty || is_empty(*leaf.sink); });
 }
 
-bool Recording::is_outdated() const { return std::ranges::any_of(outsiders, &Outsider::has_changed); }
+bool Recording::is_outdated() const {
+  return std::ranges::any_of(dependencies, &std::weak_ptr<const void>::expired) ||
+         std::ranges::any_of(outsiders, &Outsider::has_changed);
+}
 
 Recording record_step(detail::StepCall& call, std::span<const Tensor* const> arguments, const Recording* earlier,
                       std::vector<Tensor>& results) {

@@ -15,7 +15,7 @@ struct Recording {
       temporary,
       argument,
       result,
-      gradient,  ///< A leaf holds it when the host next looks, so it stays where it is.
+      gradient,  ///< A leaf holds it after the step, so it stays where it is.
       outside,   ///< It was there before the step, or holds values that came from the host.
     };
 
@@ -33,14 +33,17 @@ struct Recording {
     bool operator==(const Pointer&) const = default;
   };
 
-  /// A kernel call, or else work on the host, before which some leaves get their gradients.
+  /// A kernel call, or else work on the host.
   struct Entry {
     std::string op;
     std::unique_ptr<KernelCall> call{};
     std::vector<Pointer> pointers{};  ///< For each of the call's.
     std::vector<size_t> draws{};      ///< For each of the call's, its place among those of the step.
-    std::vector<std::pair<Ref<Sink>, Gradient>> gradients{};
+    std::function<void(KernelCall&)> refresh{};
     std::function<void()> action{};
+
+    /// Whether it is a call that is the same in every replay.
+    bool is_fixed() const { return call && draws.empty() && !refresh; }
   };
 
   /// The step's own copy of a tensor argument. An empty handle for one that is passed as it is.
@@ -73,9 +76,11 @@ struct Recording {
   struct Leaf {
     Ref<Sink> sink;
     bool must_be_empty;
+    Gradient gradient{};  ///< After the step.
   };
 
-  /// Whether the step would do the same again, as far as its modes and the leaves' gradients go.
+  /// Whether the step would do the same again, as far as its modes and the leaves' gradients go. It must not be
+  /// outdated.
   bool applies() const;
   /// Whether it never will, because something that it refers to was replaced.
   bool is_outdated() const;
@@ -89,6 +94,7 @@ struct Recording {
   std::list<Outsider> outsiders;
   std::vector<Leaf> leaves;
   std::vector<std::function<bool()>> assumptions;
+  std::vector<std::weak_ptr<const void>> dependencies;
 };
 
 /// Whether the step gets the tensor itself and not a copy: an empty handle, or a tracked leaf.

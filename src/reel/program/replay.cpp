@@ -45,6 +45,7 @@ Replay::Replay(Recording& recording)
     : recording_(recording),
       backend_(backend_of(recording.device)),
       has_graphs_(recording.device.is_cuda()),
+      starts_(recording.memories.size()),
       slots_(recording.memories.size()),
       draws_(recording.draw_count) {
   std::map<const Storage*, uint64_t> references;
@@ -53,12 +54,11 @@ Replay::Replay(Recording& recording)
       slots_[entry.pointers[i].memory].push_back({entry.call->pointers[i], entry.pointers[i].offset});
     }
     for (size_t i = 0; i < entry.draws.size(); ++i) draws_[entry.draws[i]].push_back(entry.call->draws[i]);
-    for (auto& [sink, gradient] : entry.gradients) {
-      gradient.for_each_tensor([&](const Tensor& x) { ++references[x.impl().storage]; });
-    }
+  }
+  for (Recording::Leaf& leaf : recording.leaves) {
+    leaf.gradient.for_each_tensor([&](const Tensor& x) { ++references[x.impl().storage]; });
   }
   for (const Recording::Memory& memory : recording.memories) {
-    starts_.push_back(memory.start);
     if (memory.kind == Kind::outside && memory.is_written) written_.push_back(memory.storage.get());
     if (memory.kind == Kind::gradient) lent_.emplace_back(memory.storage.get(), references[memory.storage.get()] + 1);
   }
@@ -92,19 +92,22 @@ void Replay::place_temporaries() {
   for (const auto& [memory, offset] : offsets) place(memory, arena_->data() + offset);
 }
 
-// A graph would freeze a call's random draw, so such a call is launched by itself between two graphs.
+// A graph would freeze a random draw or a learning rate, so such a call is launched by itself between two graphs.
 void Replay::make_stages() {
-  std::vector<Recording::Entry>& entries = recording_.entries;
-  const auto is_fixed = [](const Recording::Entry& entry) { return entry.call && entry.draws.empty(); };
+  const std::vector<Recording::Entry>& entries = recording_.entries;
+  KernelGraph* sibling = nullptr;
   for (auto entry = entries.begin(); entry != entries.end();) {
-    const auto end = has_graphs_ ? std::find_if_not(entry, entries.end(), is_fixed) : entry;
+    const auto end =
+        has_graphs_ ? std::find_if_not(entry, entries.end(), std::mem_fn(&Recording::Entry::is_fixed)) : entry;
     if (end - entry > 1) {
-      stages_.push_back({.graph = backend_.make_graph([&] {
+      const auto calls = [&] {
         std::for_each(entry, end, [&](const Recording::Entry& part) { part.call->run(backend_); });
-      })});
+      };
+      stages_.push_back({.graph = backend_.make_graph(calls, sibling)});
+      sibling = stages_.back().graph.get();
       entry = end;
     } else {
-      stages_.push_back({.call = entry->call.get(), .on_host = entry->call ? nullptr : &*entry});
+      stages_.push_back({.call = entry->is_fixed() ? entry->call.get() : nullptr, .entry = &*entry});
       ++entry;
     }
   }
@@ -134,13 +137,19 @@ void Replay::take_arguments(std::span<const Tensor* const> arguments) {
   }
 }
 
-void Replay::run_on_host(Recording::Entry& entry) {
-  for (const auto& [sink, kept] : entry.gradients) {
-    Gradient gradient = kept;
-    gradient.for_each_tensor([](Tensor& x) { x = make_alias(x); });
-    sink->with_total([&](Gradient& total) { std::swap(total, gradient); });
-  }
+void Replay::run_changing(const Recording::Entry& entry) {
   if (entry.action) entry.action();
+  if (entry.refresh) entry.refresh(*entry.call);
+  if (entry.call) entry.call->run(backend_);
+}
+
+void Replay::publish_gradients() const {
+  for (const Recording::Leaf& leaf : recording_.leaves) {
+    if (leaf.gradient.empty()) continue;
+    Gradient gradient = leaf.gradient;
+    gradient.for_each_tensor([](Tensor& x) { x = make_alias(x); });
+    leaf.sink->with_total([&](Gradient& total) { std::swap(total, gradient); });
+  }
 }
 
 bool Replay::run(std::span<const Tensor* const> arguments, std::vector<Tensor>& results) {
@@ -165,9 +174,10 @@ bool Replay::run(std::span<const Tensor* const> arguments, std::vector<Tensor>& 
     } else if (stage.graph) {
       stage.graph->launch();
     } else {
-      run_on_host(*stage.on_host);
+      run_changing(*stage.entry);
     }
   }
+  publish_gradients();
 
   for (size_t i = 0; has_graphs_ && i < results.size(); ++i) {
     const auto& [memory, layout, dtype] = recording_.results[i];

@@ -15,9 +15,9 @@ class Replay {
  private:
   // What runs in turn: one entry of the recording, or on a GPU several calls as a graph.
   struct Stage {
-    const KernelCall* call = nullptr;
+    const KernelCall* call = nullptr;  // If it is fixed.
     std::unique_ptr<KernelGraph> graph{};
-    Recording::Entry* on_host = nullptr;
+    const Recording::Entry* entry = nullptr;
   };
   // A pointer in a call, and how far into its memory it leads.
   struct Slot {
@@ -29,7 +29,8 @@ class Replay {
   void make_stages();
   void place(size_t memory, char* start);
   void take_arguments(std::span<const Tensor* const> arguments);
-  static void run_on_host(Recording::Entry& entry);
+  void run_changing(const Recording::Entry& entry);
+  void publish_gradients() const;
 
   Recording& recording_;
   Backend& backend_;
