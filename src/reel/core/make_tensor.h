@@ -67,11 +67,15 @@ Tensor allocate_strided(const Layout& layout, DType dtype, Device device);
 /// which may be null, is dropped with the last tensor on that memory.
 Tensor make_borrowed(void* data, const Layout& layout, DType dtype, Device device, Ref<Object> lender);
 
+/// A placeholder of another shape for the memory of the placeholder `x`. Its strides are 0.
+Tensor view_of_placeholder(const Tensor& x, const Shape& shape);
+
 /// An untracked tensor on the memory of `x`, with the layout that `make_layout()` returns. It is built in place.
 template <class MakeLayout>
 Tensor make_view(const Tensor& x, const MakeLayout& make_layout) {
   TensorImpl& source = x.impl();
-  if (source.is_placeholder) Tensor::throw_placeholder("view");
+  if (source.is_placeholder) [[unlikely]]
+    return view_of_placeholder(x, make_layout().shape);
   Tensor result = detail::make_impl(source.storage, source.dtype, source.device);
   TensorImpl& impl = result.impl();
   // An empty integer tensor may be given other memory by `replace_contents`, so its views count their own.

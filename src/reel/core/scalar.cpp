@@ -1,6 +1,7 @@
 #include <reel/core/constant.h>
 #include <reel/core/element.h>
 #include <reel/core/fail.h>
+#include <reel/core/size.h>
 
 #include <cstring>
 
@@ -17,7 +18,7 @@ void check_fits(const char* op, const Scalar& value, DType dtype) {
   const int64_t highest = std::numeric_limits<int64_t>::max() >> (63 - bits);
   const int64_t lowest = dtype == uint8 ? 0 : -highest - 1;
   if (!is_inexact(value.dtype())) {
-    if (value.integer() >= lowest && value.integer() <= highest) return;
+    if ((value.integer() >= lowest && value.integer() <= highest) || sizes::Solver::find(value.integer())) return;
     fail<ValueError>(op, "the scalar {} does not fit {}; cast the tensor first", value.integer(), name_of(dtype));
   }
   if (std::trunc(value.real()) >= static_cast<double>(lowest) && value.real() < std::ldexp(1.0, bits)) return;

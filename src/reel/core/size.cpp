@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/core/make_tensor.h>
 #include <reel/core/size.h>
 
 #include <mutex>
@@ -66,6 +67,16 @@ bool match(const Shape& a, const Shape& b) {
 }
 
 void throw_overflow(const char* op) { fail<ValueError>(op, "the shape is too large: its size overflows 64 bits"); }
+
+int64_t count(const char* op, const Shape& shape) {
+  Shape numbers = shape;
+  int64_t symbols = 1;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (is_symbol(shape[axis])) symbols = multiply(op, symbols, std::exchange(numbers[axis], 1));
+  }
+  Strides unused;
+  return multiply(op, symbols, lay_out(op, numbers, unused));
+}
 
 bool broadcast(Shape& shape, const Shape& other) {
   while (shape.rank() < other.rank()) shape = shape.with_new(0, 1);

@@ -50,6 +50,10 @@ bool match(const Shape& a, const Shape& b);
 /// Whether `a <= b` holds, or can. What cannot be told of symbols is checked when the op runs.
 inline bool at_most(int64_t a, int64_t b) { return any_symbol(a, b) ? Solver::of(a, b).may_be_at_most(a, b) : a <= b; }
 
+inline bool below(int64_t a, int64_t b) {
+  return any_symbol(a, b) ? at_most(Solver::of(a, b).combine(Operation::add, a, 1), b) : a < b;
+}
+
 inline int64_t add(const char* op, int64_t a, int64_t b) {
   if (any_symbol(a, b)) return Solver::of(a, b).combine(Operation::add, a, b);
   if (__builtin_add_overflow(a, b, &a)) throw_overflow(op);
@@ -83,6 +87,23 @@ inline int64_t product(const char* op, const Shape& shape, int begin, int end) {
   int64_t result = 1;
   for (int axis = begin; axis < end; ++axis) result = multiply(op, result, shape[axis]);
   return result;
+}
+
+/// The number of elements. Throws for a negative size, and for a product that comes near overflow.
+int64_t count(const char* op, const Shape& shape);
+
+/// A position on an axis of `size` that counts from the end if it is negative, counted from the front.
+inline int64_t from_front(const char* op, int64_t position, int64_t size) {
+  // No axis is longer than this, and no difference of two results overflows.
+  constexpr int64_t kFarthest = int64_t{1} << 59;
+  position = position < -kFarthest ? -kFarthest : position > kFarthest ? kFarthest : position;
+  if (!any_symbol(position, size)) return position < 0 ? position + size : position;
+  return add(op, position, multiply(op, size, min(max(subtract(op, 0, position), 0), 1)));
+}
+
+/// How many of 0, `step`, 2 * `step`, ... are less than `distance`. The step is positive.
+inline int64_t steps(const char* op, int64_t distance, int64_t step) {
+  return max(step == 1 ? distance : add(op, floor_divide(add(op, distance, -1), step), 1), 0);
 }
 
 /// Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. A symbol is never taken

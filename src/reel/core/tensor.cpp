@@ -53,15 +53,26 @@ Shape infer_shape(const char* op, const Shape& shape, int64_t count) {
   const auto free_axis = static_cast<int>(std::ranges::find(shape, -1) - shape.begin());
   const bool has_free_axis = free_axis < shape.rank();
   if (std::ranges::count(shape, -1) > 1) fail<ValueError>(op, "the shape {} has more than one -1", to_string(shape));
-  Strides unused;
-  const int64_t fixed = lay_out(op, has_free_axis ? shape.with(free_axis, 1) : shape, unused);
+  const int64_t fixed = sizes::count(op, has_free_axis ? shape.with(free_axis, 1) : shape);
   if (has_free_axis && fixed == 0 && count == 0) {
     fail<ValueError>(op, "the -1 in {} could be any size, since another is 0", to_string(shape));
   }
-  if (has_free_axis ? fixed == 0 || count % fixed != 0 : fixed != count) {
-    fail<ValueError>(op, "{} elements do not fit the shape {}", count, to_string(shape));
+  const int64_t free = has_free_axis && fixed != 0 ? sizes::floor_divide(count, fixed) : 1;
+  if (!sizes::match(sizes::multiply(op, fixed, free), count) || (has_free_axis && fixed == 0)) {
+    fail<ValueError>(op, "{} elements do not fit the shape {}", sizes::text(count), to_string(shape));
   }
-  return has_free_axis ? shape.with(free_axis, count / fixed) : shape;
+  return has_free_axis ? shape.with(free_axis, free) : shape;
+}
+
+Tensor view_of_placeholder(const Tensor& x, const Shape& shape) {
+  Tensor view = make_alias(x);
+  TensorImpl& impl = view.impl();
+  impl.is_placeholder = true;
+  impl.is_contiguous = true;
+  impl.numel = sizes::count("Program", shape);
+  impl.layout = {shape, shape};
+  for (int axis = 0; axis < shape.rank(); ++axis) impl.layout.strides[axis] = 0;
+  return view;
 }
 
 namespace {

@@ -56,7 +56,7 @@ void check_mask(const char* name, const Tensor& mask, const Shape& shape, const 
   if (mask.dtype() != bool_ && !is_floating(mask.dtype())) {
     fail<TypeError>(kName, "{} is {}; it must be bool (true hides a key) or floating", name, name_of(mask.dtype()));
   }
-  if (mask.shape() != shape && mask.shape() != other_shape) {
+  if (!sizes::match(mask.shape(), mask.dim() == shape.rank() ? shape : other_shape)) {
     fail<ValueError>(kName, "{} has shape {}, but these inputs take {}{}", name, to_string(mask.shape()),
                      to_string(shape), shape == other_shape ? "" : " or " + to_string(other_shape));
   }
@@ -92,8 +92,9 @@ void MultiheadAttention::check(const Tensor& query, const Tensor& key, const Ten
   if (!query.defined() || !key.defined() || !value.defined()) Tensor::throw_empty(kName);
   const auto [width, kdim, vdim] = input_widths(embed_dim_, options_);
   const int batch_axis = options_.batch_first ? 0 : 1;
-  const bool fits = (query.dim() == 2 || query.dim() == 3) && key.dim() == query.dim() && query.shape()[-1] == width &&
-                    key.shape()[-1] == kdim && value.shape() == key.shape().with(-1, vdim) &&
+  const bool fits = (query.dim() == 2 || query.dim() == 3) && key.dim() == query.dim() &&
+                    sizes::match(query.shape()[-1], width) && sizes::match(key.shape()[-1], kdim) &&
+                    sizes::match(value.shape(), key.shape().with(-1, vdim)) &&
                     (query.dim() == 2 || sizes::match(query.shape()[batch_axis], key.shape()[batch_axis]));
   if (fits) return;
   fail<ValueError>(kName, "the query {}, the key {} and the value {} are not {} with the widths {}, {} and {}",
@@ -111,22 +112,22 @@ Tensor MultiheadAttention::project(const Tensor& x, int64_t first, int64_t count
   const Tensor weight = in_proj_weight.defined() ? rows(in_proj_weight) : *separate[static_cast<size_t>(first)];
   const Tensor projected = linear(x, weight, rows(in_proj_bias));
   const int64_t width = embed_dim_ / num_heads_;
-  if (x.dim() == 2) return projected.reshape({1, x.size(0), count, num_heads_, width}).permute({2, 0, 3, 1, 4});
-  return projected.reshape({x.size(0), x.size(1), count, num_heads_, width})
+  if (x.dim() == 2) return projected.reshape({1, x.shape()[0], count, num_heads_, width}).permute({2, 0, 3, 1, 4});
+  return projected.reshape({x.shape()[0], x.shape()[1], count, num_heads_, width})
       .permute(options_.batch_first ? Shape{2, 0, 3, 1, 4} : Shape{2, 1, 3, 0, 4});
 }
 
 // For projected inputs, [batch, heads, length, width]. A bool is true where a key is hidden.
 Tensor MultiheadAttention::mask_for(const Tensor& query, const Tensor& key,
                                     const MultiheadAttentionForwardOptions& options) const {
-  const int64_t batch = query.size(0), queries = query.size(2), keys = key.size(2);
+  const int64_t batch = query.shape()[0], queries = query.shape()[2], keys = key.shape()[2];
   Tensor padding = options.key_padding_mask, pairs = options.attn_mask;
   if (padding.defined()) {
     check_mask("key_padding_mask", padding, {batch, keys}, batch == 1 ? Shape{keys} : Shape{batch, keys});
     padding = padding.reshape({batch, 1, 1, keys});
   }
   if (pairs.defined()) {
-    check_mask("attn_mask", pairs, {queries, keys}, {batch * num_heads_, queries, keys});
+    check_mask("attn_mask", pairs, {queries, keys}, {sizes::multiply(kName, batch, num_heads_), queries, keys});
     if (pairs.dim() == 3) pairs = pairs.reshape({batch, num_heads_, queries, keys});
   }
   const int appended = int{options_.add_bias_kv} + int{options_.add_zero_attn};

@@ -19,7 +19,7 @@ Tensor like_gradient(const Backward& pass, const Operand& operand) {
 
 void check_divisor(const Op& op, DType dtype, const Operand& divisor) {
   op.refuse_dtype_unless(dtype != bool_, dtype);
-  if (is_inexact(dtype)) return;
+  if (is_inexact(dtype) || (in_shape_pass() && divisor.is_tensor())) return;
   // The check is on what the kernel will see: a 0-D tensor is narrowed to the other operand's dtype.
   if (divisor.is_tensor() && recorder != nullptr) {
     return refuse_any(op, !divisor.tensor().to(dtype), "floor_divide or remainder: integer division by zero");
@@ -31,6 +31,7 @@ void check_divisor(const Op& op, DType dtype, const Operand& divisor) {
 
 // For maximum and minimum: the gradient goes to whichever operand is the result, or half to each.
 Tensor extreme(const char* name, Formula formula, const Operand& a, const Operand& b) {
+  REEL_DEFER(extreme, name, formula, a, b);
   Op op(name, a, b);
   op.record(
       [](Backward& pass, const Operand& x, const Operand& y, Formula kind) {
@@ -63,8 +64,8 @@ Tensor chain(const Operand& gradient, const Operand& slope) {
 }
 
 Tensor add(const Operand& a, const Operand& b) {
+  REEL_DEFER(add, a, b);
   Op op("add", a, b);
-  op.defer(add, a, b);
   op.record([](Backward& pass) {
     if (pass.wants(1)) pass.pass(1, pass.grad());
     if (pass.wants(0)) pass.pass(0, pass.last_grad());
@@ -73,6 +74,7 @@ Tensor add(const Operand& a, const Operand& b) {
 }
 
 Tensor sub(const Operand& a, const Operand& b) {
+  REEL_DEFER(sub, a, b);
   Op op("sub", a, b);
   const DType dtype = common_dtype(a, b);
   if (dtype == bool_) op.fail<TypeError>("not defined for bool; use logical_xor, or cast");
@@ -84,6 +86,7 @@ Tensor sub(const Operand& a, const Operand& b) {
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
+  REEL_DEFER(mul, a, b);
   Op op("mul", a, b);
   if (op.is_tracked()) {
     op.record(
@@ -97,6 +100,7 @@ Tensor mul(const Operand& a, const Operand& b) {
 }
 
 Tensor div(const Operand& a, const Operand& b) {
+  REEL_DEFER(div, a, b);
   Op op("div", a, b);
   op.record(
       [](Backward& pass, const Operand& x, const Operand& y) {
@@ -109,12 +113,13 @@ Tensor div(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
+  REEL_DEFER(pow, base, exponent);
   if (const autocast::Wide cast; cast) return pow(cast(base), cast(exponent));
   Op op("pow", base, exponent);
   const DType dtype = common_dtype(base, exponent);
   op.refuse_dtype_unless(dtype != bool_, dtype);
   const bool is_fixed_power = !exponent.is_tensor() && !is_complex(exponent.dtype());
-  if (is_fixed_power && !is_inexact(dtype) && exponent.scalar().integer() < 0) {
+  if (is_fixed_power && !is_inexact(dtype) && !sizes::at_most(0, exponent.scalar().integer())) {
     op.fail<ValueError>("an integer cannot be raised to the negative power {}; cast it to a float first",
                         exponent.scalar().integer());
   }
@@ -146,6 +151,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 }
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
+  REEL_DEFER(floor_divide, a, b);
   Op op("floor_divide", a, b);
   const DType dtype = common_dtype(a, b);
   check_divisor(op, dtype, b);
@@ -154,6 +160,7 @@ Tensor floor_divide(const Operand& a, const Operand& b) {
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {
+  REEL_DEFER(remainder, a, b);
   Op op("remainder", a, b);
   const DType dtype = common_dtype(a, b);
   check_divisor(op, dtype, b);
@@ -171,6 +178,7 @@ Tensor maximum(const Operand& a, const Operand& b) { return extreme("maximum", F
 Tensor minimum(const Operand& a, const Operand& b) { return extreme("minimum", Formula::minimum, a, b); }
 
 Tensor clamp(const Input& x, const Operand& low, const Operand& high) {
+  REEL_DEFER(clamp, x, low, high);
   Op op("clamp", x, low, high);
   op.record(
       [](Backward& pass, const Tensor& value, const Operand& floor, const Operand& ceiling) {
@@ -182,11 +190,18 @@ Tensor clamp(const Input& x, const Operand& low, const Operand& high) {
   return elementwise(op, Formula::clamp, common_dtype(x, low, high), x, low, high);
 }
 
-Tensor clamp(const Input& x, const Operand& low, std::nullopt_t /*high*/) { return bounded(Formula::maximum, x, low); }
+Tensor clamp(const Input& x, const Operand& low, std::nullopt_t /*high*/) {
+  REEL_DEFER(clamp, x, low, None);
+  return bounded(Formula::maximum, x, low);
+}
 
-Tensor clamp(const Input& x, std::nullopt_t /*low*/, const Operand& high) { return bounded(Formula::minimum, x, high); }
+Tensor clamp(const Input& x, std::nullopt_t /*low*/, const Operand& high) {
+  REEL_DEFER(clamp, x, None, high);
+  return bounded(Formula::minimum, x, high);
+}
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  REEL_DEFER(where, condition, a, b);
   const Operand mask(condition);
   Op op("where", mask, a, b);
   if (condition.dtype() != bool_) {
@@ -202,6 +217,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 }
 
 Tensor atan2(const Operand& y, const Operand& x) {
+  REEL_DEFER(atan2, y, x);
   Op op("atan2", y, x);
   op.record(
       [](Backward& pass, const Operand& saved_rise, const Operand& saved_run) {
@@ -217,6 +233,7 @@ Tensor atan2(const Operand& y, const Operand& x) {
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {
+  REEL_DEFER(logaddexp, a, b);
   Op op("logaddexp", a, b);
   op.record(
       [](Backward& pass, const Operand& x, const Operand& y) {

@@ -66,7 +66,7 @@ Shape batch_of(const Op& op, const Tensor& query, const Tensor& key, const Tenso
   for (const Tensor* x : {&query, &key, &value}) {
     Shape leading = x->shape();
     leading.resize(leading.rank() - 2);
-    const int64_t heads = heads_of(*x);
+    const int64_t heads = enable_gqa ? op.known(heads_of(*x), "which heads share keys") : heads_of(*x);
     const bool could_group = heads > 1 && heads_of(query) > heads && heads_of(query) % heads == 0;
     if (enable_gqa && could_group) leading[-1] = heads_of(query);
     if (!sizes::broadcast(batch, leading)) {
@@ -315,12 +315,14 @@ Tensor fused(const char* name, const std::array<Tensor, 4>& inputs, const Plan& 
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
+  REEL_DEFER(scaled_dot_product_attention, query, key, value, options);
   if (const autocast::Narrow cast; cast) {
     return scaled_dot_product_attention(cast(query), cast(key), cast(value), options);
   }
   const std::array inputs{query, key, value, options.attn_mask};
   const Op op("scaled_dot_product_attention", inputs, 3);
   Plan plan = plan_for(op, query, key, value, options);
+  if (in_shape_pass()) return op.output(plan.shape(query.shape()[-2], value.shape()[-1]), query.dtype());
   if (query.numel() == 0 || key.numel() == 0 || value.numel() == 0) {
     return Composed(op, query, key, options.attn_mask, plan).result(value).to(query.dtype());
   }
@@ -332,10 +334,12 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 }
 
 Tensor attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
+  REEL_DEFER(attention_weights, query, key, options);
   if (const autocast::Narrow cast; cast) return attention_weights(cast(query), cast(key), options);
   const std::array inputs{query, key, options.attn_mask};
   const Op op("attention_weights", inputs, 2);
   const Plan plan = plan_for(op, query, key, key, options);
+  if (in_shape_pass()) return op.output(plan.shape(query.shape()[-2], key.shape()[-2]), query.dtype());
   return Composed(op, query, key, options.attn_mask, plan).weights().to(query.dtype());
 }
 

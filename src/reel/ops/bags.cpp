@@ -17,12 +17,13 @@ Tensor with_packed_rows(const Op& op, const Tensor& matrix) {
   return matrix.strides()[1] == 1 || matrix.size(1) == 1 ? matrix : copy_of(op, matrix, matrix.dtype());
 }
 
-IndexBounds rows_of(const Op& op, const Tensor& matrix) { return {op.name(), matrix.size(0), 0, false}; }
+IndexBounds rows_of(const Op& op, const Tensor& matrix) { return {op.name(), matrix.shape()[0], 0, false}; }
 
 Tensor run_bags(const Op& op, const Tensor& table, const Tensor& ids, const Tensor& offsets, const Tensor& weights,
                 int64_t skipped, bool winners) {
-  Tensor out = op.output({offsets.numel() - 1, table.size(1)}, winners ? int64 : table.dtype());
-  if (out.numel() == 0) {
+  Tensor out =
+      op.output({sizes::add(op.name(), offsets.shape()[0], -1), table.shape()[1]}, winners ? int64 : table.dtype());
+  if (!has_data(out)) {
     check_indices(op, ids, rows_of(op, table));
     return out;
   }

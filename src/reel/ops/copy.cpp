@@ -4,14 +4,19 @@
 namespace reel {
 
 Tensor clone(const Tensor& x) {
+  REEL_DEFER(clone, x);
   Op op("clone", x);
   op.record(pass_through);
   return op.finish(copy_of(op, x, x.dtype()));
 }
 
-Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : clone(x); }
+Tensor contiguous(const Tensor& x) {
+  REEL_DEFER(contiguous, x);
+  return x.is_contiguous() ? x : clone(x);
+}
 
 Tensor cast(const Tensor& x, DType dtype) {
+  REEL_DEFER(cast, x, dtype);
   Op op("to", x);
   if (x.dtype() == dtype) return x;
   if (is_inexact(dtype)) op.record(pass_through);
@@ -23,8 +28,9 @@ Tensor cast(const Tensor& x, DType dtype) {
 }
 
 Tensor move_to(const Tensor& x, Device device) {
+  REEL_DEFER(move_to, x, device);
   Op op("to", x);
-  if (x.device() == device) return x;
+  if (x.device() == device || in_shape_pass()) return x;
   if (!x.device().is_cpu() && !device.is_cpu()) return move_to(move_to(x, Device::cpu()), device);
   op.record(pass_through);
   Tensor out = allocate(op.name(), x.shape(), x.dtype(), device);

@@ -12,10 +12,11 @@
 namespace reel {
 namespace {
 
-// One more than the largest id, and 0 if there is none that is valid. Waits for the GPU.
-int64_t id_bound(const Op& op, const Tensor& ids) {
+// One more than the largest id, or `least` if that is more. Waits for the GPU.
+int64_t id_bound(const Op& op, const Tensor& ids, int64_t least = 0) {
+  if (in_shape_pass()) return shape_pass->unknown_size({});
   const int64_t largest = ids.numel() == 0 ? -1 : max(ids).item<int64_t>();
-  return largest < 0 ? 0 : sizes::add(op.name(), largest, 1);
+  return largest < least ? least : sizes::add(op.name(), largest, 1);
 }
 
 // What `repeat_interleave` works on, and along which axis.
@@ -27,10 +28,11 @@ std::pair<Tensor, int> repeated_axis(const Op& op, const Tensor& x, std::optiona
 }  // namespace
 
 Unique unique(const Tensor& x, UniqueOptions options) {
+  REEL_DEFER(unique, x, options);
   const Op op("unique", x);
   op.refuse_dtype_unless(!is_complex(x.dtype()), x.dtype());
   const auto [sorted, order] = sort(flatten(x));
-  const Tensor is_first = x.numel() == 0 ? sorted.to(bool_) : starts_run(sorted);
+  const Tensor is_first = has_data(x) ? starts_run(sorted) : sorted.to(bool_);
   const Tensor starts = flatten(nonzero(is_first));
   const Picking distinct{op.name(), 0, Pairing::distinct};
   Unique result{gather(sorted, starts, distinct), {}, {}};
@@ -39,29 +41,31 @@ Unique unique(const Tensor& x, UniqueOptions options) {
         reshape(scatter(empty_like(order), order, cumsum(is_first, 0) - 1, distinct, Combine::assign), x.shape());
   }
   if (options.return_counts) {
-    result.counts = slice(cat({starts, full({1}, x.numel(), op.device())}), 0, 1, None) - starts;
+    result.counts = slice(cat({starts, full({1}, element_count(x), op.device())}), 0, 1, None) - starts;
   }
   return result;
 }
 
 Tensor bincount(const Tensor& ids, const Tensor& weights, int64_t minlength) {
+  REEL_DEFER(bincount, ids, weights, minlength);
   const Op op("bincount", ids, weights.defined() ? weights : ids);
   check_index_dtype(op, ids);
   if (ids.dim() != 1) op.fail<ValueError>("the ids have shape {}, not [n]", to_string(ids.shape()));
-  if (weights.defined() && weights.shape() != ids.shape()) {
+  if (weights.defined() && !sizes::match(weights.shape(), ids.shape())) {
     op.fail<ValueError>("the weights have shape {}, but the ids {}", to_string(weights.shape()),
                         to_string(ids.shape()));
   }
-  if (minlength < 0) op.fail<ValueError>("the minlength {} is negative", minlength);
+  op.refuse_negative("minlength", minlength);
   const DType dtype = weights.defined() && is_inexact(weights.dtype()) ? weights.dtype() : int64;
-  return scatter(zeros({std::max(id_bound(op, ids), minlength)}, dtype, op.device()), ids,
+  return scatter(zeros({id_bound(op, ids, minlength)}, dtype, op.device()), ids,
                  weights.defined() ? Operand(weights) : Operand(1), {op.name(), 0, Pairing::rows, false}, Combine::add);
 }
 
 Tensor one_hot(const Tensor& ids, int64_t num_classes) {
+  REEL_DEFER(one_hot, ids, num_classes);
   const Op op("one_hot", ids);
   check_index_dtype(op, ids);
-  if (num_classes < -1) op.fail<ValueError>("the number of classes, {}, is negative", num_classes);
+  if (!sizes::at_most(-1, num_classes)) op.fail<ValueError>("the number of classes, {}, is negative", num_classes);
   const int last = ids.shape().rank();
   const Shape shape = ids.shape().with_new(last, num_classes == -1 ? id_bound(op, ids) : num_classes);
   return scatter(zeros(shape, int64, op.device()), unsqueeze(ids, last), 1, {op.name(), last, Pairing::distinct, false},
@@ -69,8 +73,9 @@ Tensor one_hot(const Tensor& ids, int64_t num_classes) {
 }
 
 Tensor repeat_interleave(const Tensor& x, int64_t repeats, std::optional<Axis> axis) {
+  REEL_DEFER(repeat_interleave, x, repeats, axis);
   const Op op("repeat_interleave", x);
-  if (repeats < 0) op.fail<ValueError>("the count {} is negative", repeats);
+  op.refuse_negative("count", repeats);
   const auto [source, along] = repeated_axis(op, x, axis);
   const Shape& shape = source.shape();
   const int64_t total = sizes::multiply(op.name(), shape[along], repeats);
@@ -80,6 +85,7 @@ Tensor repeat_interleave(const Tensor& x, int64_t repeats, std::optional<Axis> a
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<Axis> axis,
                          std::optional<int64_t> output_size) {
+  REEL_DEFER(repeat_interleave, x, repeats, axis, output_size);
   const Op op("repeat_interleave", x, repeats);
   check_index_dtype(op, repeats);
   const auto [source, along] = repeated_axis(op, x, axis);
@@ -91,11 +97,13 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<A
   if (output_size) {
     refuse_any(op, any(counts < 0) | (sum(counts) != *output_size),
                "repeat_interleave: the counts must not be negative, and must add up to the output size");
-  } else if (const int64_t least = length[0] == 0 ? 0 : min(counts).item<int64_t>(); least < 0) {
-    op.fail<ValueError>("the count {} is negative", least);
+  } else if (has_data(counts)) {
+    op.refuse_negative("count", min(counts).item<int64_t>());
   }
-  const int64_t total = output_size ? *output_size : sum(counts).item<int64_t>();
-  if (total < 0) op.fail<ValueError>("the output size {} is negative", total);
+  const int64_t total = output_size       ? *output_size
+                        : in_shape_pass() ? shape_pass->unknown_size({})
+                                          : sum(counts).item<int64_t>();
+  op.refuse_negative("output size", total);
   return gather(source, run_of_each(op.name(), cumsum(counts, 0), total), {op.name(), along});
 }
 

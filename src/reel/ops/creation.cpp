@@ -8,6 +8,7 @@ namespace reel {
 namespace {
 
 Tensor filled(const char* name, const Shape& shape, const Scalar& value, DType dtype, Device device) {
+  REEL_DEFER(filled, name, shape, value, dtype, device);
   check_fits(name, value, dtype);
   Tensor out = Op(name, device).output(shape, dtype);
   fill_elements(out, value);
@@ -15,6 +16,7 @@ Tensor filled(const char* name, const Shape& shape, const Scalar& value, DType d
 }
 
 Tensor filled_like(const char* name, const Tensor& x, const Scalar& value) {
+  REEL_DEFER(filled_like, name, x, value);
   if (!x.defined()) Tensor::throw_empty(name);
   return filled(name, x.shape(), value, x.dtype(), x.device());
 }
@@ -22,13 +24,16 @@ Tensor filled_like(const char* name, const Tensor& x, const Scalar& value) {
 Tensor progression(const Op& op, int64_t count, const Scalar& start, const Scalar& step, DType dtype) {
   Tensor out = op.output({count}, dtype);
   const DType wide = is_inexact(dtype) ? float64 : int64;
-  if (count > 0) op.launch(RangeCall{buffer_of(out), count, to_constant(start, wide), to_constant(step, wide)});
+  if (has_data(out)) op.launch(RangeCall{buffer_of(out), count, to_constant(start, wide), to_constant(step, wide)});
   return out;
 }
 
 }  // namespace
 
-Tensor empty(const Shape& shape, DType dtype, Device device) { return Op("empty", device).output(shape, dtype); }
+Tensor empty(const Shape& shape, DType dtype, Device device) {
+  REEL_DEFER(empty, shape, dtype, device);
+  return Op("empty", device).output(shape, dtype);
+}
 
 Tensor zeros(const Shape& shape, DType dtype, Device device) { return filled("zeros", shape, 0, dtype, device); }
 
@@ -39,18 +44,26 @@ Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype,
 }
 
 Tensor eye(int64_t size, DType dtype, Device device) {
+  REEL_DEFER(eye, size, dtype, device);
   Tensor out = filled("eye", {size, size}, 0, dtype, device);
-  fill_elements(make_view(out, [&] { return Layout{{size}, {size + 1}}; }), 1);
+  if (has_data(out)) fill_elements(make_view(out, [&] { return Layout{{size}, {size + 1}}; }), 1);
   return out;
 }
 
 Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step, std::optional<DType> dtype, Device device) {
+  REEL_DEFER(arange, start, stop, step, dtype, device);
   const Op op("arange", device);
   const DType given = promote(promote(start.dtype(), stop.dtype()), promote(step.dtype(), int64));
   const DType result = dtype.value_or(given);
   op.refuse_dtype_unless(!is_complex(given), given);
   op.refuse_dtype_unless(result != bool_ && !is_complex(result), result);
   if (step.real() == 0) op.fail<ValueError>("the step cannot be zero");
+  if (holds_symbol(start) || holds_symbol(stop) || holds_symbol(step)) {
+    if (given != int64 || holds_symbol(step)) return op.output({shape_pass->unknown_size({})}, result);
+    const int64_t distance = sizes::subtract(op.name(), stop.integer(), start.integer());
+    const int64_t ahead = sizes::multiply(op.name(), distance, step.integer() > 0 ? 1 : -1);
+    return op.output({sizes::steps(op.name(), ahead, std::abs(std::max(step.integer(), -INT64_MAX)))}, result);
+  }
 
   // Wide enough to hold the distance between any two int64 exactly.
   using Wide = __int128_t;
@@ -85,15 +98,20 @@ Tensor arange(const Scalar& stop, std::optional<DType> dtype, Device device) {
 }
 
 Tensor linspace(double start, double stop, int64_t count, DType dtype, Device device) {
+  REEL_DEFER(linspace, start, stop, count, dtype, device);
   const Op op("linspace", device);
   op.refuse_dtype_unless(is_floating(dtype), dtype);
   Tensor out = progression(op, count, start, count > 1 ? (stop - start) / static_cast<double>(count - 1) : 0.0, dtype);
   // The last step may round to a neighbour of the end.
-  if (count > 1) fill_elements(make_view(out, [&] { return out.impl().layout.selected(0, count - 1); }), stop);
+  if (has_data(out) && count > 1)
+    fill_elements(make_view(out, [&] { return out.impl().layout.selected(0, count - 1); }), stop);
   return out;
 }
 
-Tensor empty_like(const Tensor& x) { return Op("empty_like", x).output(x.shape(), x.dtype()); }
+Tensor empty_like(const Tensor& x) {
+  REEL_DEFER(empty_like, x);
+  return Op("empty_like", x).output(x.shape(), x.dtype());
+}
 Tensor zeros_like(const Tensor& x) { return filled_like("zeros_like", x, 0); }
 Tensor ones_like(const Tensor& x) { return filled_like("ones_like", x, 1); }
 Tensor full_like(const Tensor& x, const Scalar& value) { return filled_like("full_like", x, value); }

@@ -9,27 +9,31 @@ namespace reel {
 
 /// Checks a position on an axis of `size`, and counts it from the front.
 inline int64_t resolve_position(const Op& op, int64_t position, int axis, int64_t size) {
-  if (position < -size || position >= size) {
-    op.fail<IndexError>("index {} is out of range for axis {} of size {}", position, axis, size);
+  const int64_t place = sizes::from_front(op.name(), position, size);
+  if (!sizes::at_most(0, place) || !sizes::below(place, size)) {
+    op.fail<IndexError>("index {} is out of range for axis {} of size {}", sizes::text(position), axis,
+                        sizes::text(size));
   }
-  return position < 0 ? position + size : position;
+  return place;
 }
 
-/// The positions that a slice takes.
+/// The positions that a slice takes. If there are none, `first` may be anything.
 struct Run {
   int64_t first, length, step;
 };
 
 inline Run resolve_slice(const Op& op, const Slice& slice, int64_t size) {
-  const int64_t step = slice.step;
+  const char* const name = op.name();
+  const int64_t step = op.known(slice.step, "the direction of the slice");
   if (step == 0) op.fail<ValueError>("the step cannot be zero");
   // Going backwards, the range is shifted down by one, so that -1 means "before the first".
   const int64_t lowest = step > 0 ? 0 : -1;
-  const auto clip = [&](int64_t bound) { return std::clamp(bound < 0 ? bound + size : bound, lowest, size + lowest); };
-  const int64_t first = slice.start ? clip(*slice.start) : step > 0 ? 0 : size - 1;
-  const int64_t end = slice.stop ? clip(*slice.stop) : step > 0 ? size : -1;
-  const bool is_empty = step > 0 ? end <= first : end >= first;
-  return {first, is_empty ? 0 : (end - first + (step > 0 ? -1 : 1)) / step + 1, step};
+  const int64_t highest = sizes::add(name, size, lowest);
+  const auto& [lower, upper] = step > 0 ? std::tie(slice.start, slice.stop) : std::tie(slice.stop, slice.start);
+  const int64_t low = lower ? sizes::max(sizes::from_front(name, *lower, size), lowest) : lowest;
+  const int64_t high = upper ? sizes::min(sizes::from_front(name, *upper, size), highest) : highest;
+  const int64_t length = sizes::steps(name, sizes::subtract(name, high, low), std::abs(std::max(step, -INT64_MAX)));
+  return {step > 0 ? low : high, length, step};
 }
 
 template <class MakeLayout>

@@ -1,6 +1,9 @@
+#include <reel/ops/convolution.h>
 #include <reel/ops/deferred.h>
+#include <reel/ops/rearrange.h>
+#include <reel/ops/scatter.h>
 
-namespace reel::detail {
+namespace reel {
 
 void visit_argument(Shape& shape, ArgumentVisitor& visitor) {
   visitor.bracket('[');
@@ -11,6 +14,29 @@ void visit_argument(Shape& shape, ArgumentVisitor& visitor) {
 void visit_argument(Axes& axes, ArgumentVisitor& visitor) {
   Shape list = axes.list();
   visit_argument(list, visitor);
+}
+
+void visit_argument(PerAxis& setting, ArgumentVisitor& visitor) {
+  Shape list{setting[0], setting[1]};
+  list.resize(setting.count());
+  visit_argument(list, visitor);
+}
+
+void visit_argument(Padding& padding, ArgumentVisitor& visitor) {
+  PerAxis amounts = padding.amounts();
+  padding.is_same() ? visitor.word("same") : visit_argument(amounts, visitor);
+}
+
+void visit_argument(PadMode& mode, ArgumentVisitor& visitor) {
+  visitor.word(std::array{"constant", "reflect", "replicate", "circular"}.at(static_cast<size_t>(mode)));
+}
+
+void visit_argument(Reduce& reduce, ArgumentVisitor& visitor) {
+  visitor.word(std::array{"sum", "mean", "max", "min", "prod"}.at(static_cast<size_t>(reduce)));
+}
+
+void visit_argument(LossReduction& reduction, ArgumentVisitor& visitor) {
+  visitor.word(std::array{"none", "mean", "sum", "batchmean"}.at(static_cast<size_t>(reduction)));
 }
 
 void visit_argument(Scalar& scalar, ArgumentVisitor& visitor) {
@@ -31,8 +57,8 @@ void visit_argument(Index& item, ArgumentVisitor& visitor) {
           visit_argument(part.stop, visitor);
           visit_argument(part.step, visitor);
           visitor.bracket('}');
-        } else if constexpr (std::is_empty_v<T>) {
-          visitor.word(std::is_same_v<T, EllipsisType> ? "Ellipsis" : "None");
+        } else if constexpr (std::is_same_v<T, EllipsisType>) {
+          visitor.word("Ellipsis");
         } else {
           visit_argument(part, visitor);
         }
@@ -41,4 +67,4 @@ void visit_argument(Index& item, ArgumentVisitor& visitor) {
       Index::Item(item.item()));
 }
 
-}  // namespace reel::detail
+}  // namespace reel

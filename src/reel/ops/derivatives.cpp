@@ -27,6 +27,7 @@ struct Point {
     }
     value = function(inputs);
     if (!value.defined()) fail<ValueError>(name, "the function returned an empty handle");
+    if (value.is_placeholder()) fail<Error>(name, "a Program cannot record this; use grad");
   }
 
   void check_real(const char* name) const {

@@ -3,6 +3,7 @@
 #include <reel/ops/draw.h>
 #include <reel/ops/host.h>
 #include <reel/ops/random.h>
+#include <reel/ops/trace.h>
 
 #include <mutex>
 
@@ -47,7 +48,7 @@ SideStream::~SideStream() {
   innermost_log = outer_log_;
 }
 
-Draw next_draw() { return DrawLog::next_of(innermost_log); }
+Draw next_draw() { return in_shape_pass() ? Draw{} : DrawLog::next_of(innermost_log); }
 
 void manual_seed(uint64_t seed) {
   refuse_to_seed_in_replay();

@@ -13,7 +13,7 @@ Tensor drop(const Input& x, double p, Draw draw) {
             draw);
   const Tensor& values = x.tensor();
   Tensor out;
-  const void* in = values.data_ptr();
+  const void* in = buffer_of(values).data;
   if (!values.is_contiguous()) {
     out = copy_of(op, values, values.dtype());
     in = out.data_ptr();
@@ -22,7 +22,7 @@ Tensor drop(const Input& x, double p, Draw draw) {
   } else {
     out = op.output(values.shape(), values.dtype());
   }
-  if (out.numel() > 0)
+  if (has_data(out))
     op.launch(DropoutCall{out.data_ptr(), in, out.dtype(), out.numel(), p, p < 1 ? 1 / (1 - p) : 0, draw});
   return op.finish(std::move(out));
 }
@@ -35,6 +35,7 @@ Tensor dropout(const Input& x, double p, bool training) {
   if (!is_floating(x.dtype())) fail<TypeError>(kName, "not defined for {}; cast it to a float", name_of(x.dtype()));
   if (!(p >= 0 && p <= 1)) fail<ValueError>(kName, "p is {}, not between 0 and 1", p);
   if (!training || p == 0) return x.temporary() != nullptr ? Tensor(std::move(*x.temporary())) : x.tensor();
+  REEL_DEFER(dropout, x, p, training);
   return drop(x, p, next_draw());
 }
 

@@ -71,7 +71,7 @@ void write_formula(const Op& op, Formula formula, DType dtype, const Tensor& out
   std::array<const TensorImpl*, MapCall::kMaxInputs> inputs{};
   bool is_flat = result.is_contiguous;
   for (size_t i = 0; i < N; ++i) {
-    if (operands[i]->is_tensor() && operands[i]->tensor().device() == result.device) {
+    if (operands[i]->is_tensor() && (operands[i]->tensor().device() == result.device || in_shape_pass())) {
       const TensorImpl& input = operands[i]->tensor().impl();
       inputs[i] = &input;
       call.operands[i + 1] = {input.data, input.dtype};
@@ -81,7 +81,7 @@ void write_formula(const Op& op, Formula formula, DType dtype, const Tensor& out
       call.constants[i + 1] = constant_for(op, *operands[i], formula, dtype);
     }
   }
-  if (result.numel == 0) return;
+  if (!has_data(out)) return;
   if (is_flat) {
     call.loop.count = call.loop.sizes[0] = result.numel;
     call.loop.strides[0] = {1, inputs[0] != nullptr, inputs[1] != nullptr, inputs[2] != nullptr};
@@ -105,11 +105,6 @@ Tensor apply_formula(Op& op, Formula formula, DType dtype, DType result, const O
       shape = &broadcast;
       if (!sizes::broadcast(broadcast, own)) throw_not_broadcastable(op, operands);
     }
-  }
-
-  if (op.is_symbolic()) {
-    op.refuse_dtype_unless(traits_of(formula).takes(dtype), dtype);
-    return op.deferred(*shape, result);
   }
 
   for (const Operand* operand : operands) {

@@ -19,7 +19,7 @@ constexpr int64_t kNoPadding = -1;
 int64_t check_lookup(const Op& op, const Tensor& table, const Tensor& ids, std::optional<int64_t> padding_idx) {
   check_index_dtype(op, ids);
   if (table.dim() != 2) op.fail<ValueError>("the table has shape {}, not [rows, width]", to_string(table.shape()));
-  return padding_idx ? resolve_position(op, *padding_idx, 0, table.size(0)) : kNoPadding;
+  return padding_idx ? resolve_position(op, *padding_idx, 0, table.shape()[0]) : kNoPadding;
 }
 
 Tensor differences(const Tensor& list) { return slice(list, 0, 1, None) - slice(list, 0, 0, -1); }
@@ -53,13 +53,13 @@ Tensor reduce_bags(const Op& op, const Tensor& table, const Tensor& ids, const T
   if (const Tensor& weights = options.per_sample_weights; weights.defined()) {
     if (options.mode != Reduce::sum) op.fail<ValueError>("per_sample_weights need the mode sum");
     Op(op.name(), table, weights).refuse_dtype_unless(!is_complex(weights.dtype()), weights.dtype());
-    if (weights.shape() != ids.shape()) {
+    if (!sizes::match(weights.shape(), ids.shape())) {
       op.fail<ValueError>("the weights have shape {}, but the ids {}", to_string(weights.shape()),
                           to_string(ids.shape()));
     }
     return sum_bags(op.name(), table, list, offsets, flatten(weights).to(table.dtype()), padding);
   }
-  if (options.mode == Reduce::sum || list.numel() == 0) return sum_bags(op.name(), table, list, offsets, {}, padding);
+  if (options.mode == Reduce::sum || !has_data(list)) return sum_bags(op.name(), table, list, offsets, {}, padding);
   if (options.mode == Reduce::mean) return mean_bags(op, table, list, offsets, padding);
   const Tensor winners = bag_winners(op.name(), table, list, offsets, padding);
   return where(bag_sizes(op, list, offsets, padding) == 0, 0,
@@ -69,6 +69,7 @@ Tensor reduce_bags(const Op& op, const Tensor& table, const Tensor& ids, const T
 }  // namespace
 
 Tensor embedding(const Tensor& table, const Tensor& ids, std::optional<int64_t> padding_idx) {
+  REEL_DEFER(embedding, table, ids, padding_idx);
   Op op("embedding", table, ids);
   const int64_t padding = check_lookup(op, table, ids, padding_idx);
   const Picking picking{op.name(), 0, Pairing::rows, false};
@@ -86,25 +87,28 @@ Tensor embedding(const Tensor& table, const Tensor& ids, std::optional<int64_t> 
 
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const Tensor& offsets,
                      const EmbeddingBagOptions& options) {
+  REEL_DEFER(embedding_bag, table, ids, offsets, options);
   const Op op("embedding_bag", table, ids, offsets);
   check_index_dtype(op, offsets);
-  if (ids.dim() != 1 || offsets.dim() != 1 || (options.include_last_offset && offsets.numel() == 0)) {
+  if (ids.dim() != 1 || offsets.dim() != 1 || (options.include_last_offset && element_count(offsets) == 0)) {
     op.fail<ValueError>("the ids {} and the offsets {} must both be 1-D, with a last offset if it is included",
                         to_string(ids.shape()), to_string(offsets.shape()));
   }
   const Tensor bounds =
-      options.include_last_offset ? offsets.to(int64) : cat({offsets, full({1}, ids.numel(), op.device())});
+      options.include_last_offset ? offsets.to(int64) : cat({offsets, full({1}, element_count(ids), op.device())});
   refuse_any(op,
              cat({slice(bounds, 0, 0, 1) != 0, slice(bounds, 0, 1, None) < slice(bounds, 0, 0, -1),
-                  slice(bounds, 0, -1, None) != ids.numel()}),
+                  slice(bounds, 0, -1, None) != element_count(ids)}),
              "embedding_bag: the offsets must rise from 0 to the number of ids, and never fall");
   return reduce_bags(op, table, ids, bounds, options);
 }
 
 Tensor embedding_bag(const Tensor& table, const Tensor& ids, const EmbeddingBagOptions& options) {
+  REEL_DEFER(embedding_bag, table, ids, options);
   const Op op("embedding_bag", table, ids);
   if (ids.dim() != 2) op.fail<ValueError>("ids of shape {} need offsets, or two axes", to_string(ids.shape()));
-  return reduce_bags(op, table, ids, arange(ids.size(0) + 1, op.device()) * ids.size(1), options);
+  return reduce_bags(op, table, ids, arange(sizes::add(op.name(), ids.shape()[0], 1), op.device()) * ids.shape()[1],
+                     options);
 }
 
 }  // namespace reel

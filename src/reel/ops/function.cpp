@@ -131,6 +131,15 @@ bool FunctionContext::needs_input_grad(size_t input) const {
 
 const char* FunctionContext::name_of(const std::type_info& type) { return lasting_name(class_name(type)); }
 
+bool FunctionContext::is_deferred(const Tensors& inputs) { return must_defer(inputs); }
+
+Tensors FunctionContext::record(const char* name, const Tensors& inputs, const Again& again) {
+  if (!again)
+    fail<TypeError>(name, "a Program keeps a copy of each argument, and one of these is a span or cannot be copied");
+  return defer(
+      name, Effect::none, [](const Again& call, const Tensors& values) { return call(values); }, again, inputs);
+}
+
 Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,
                               const std::function<Tensors()>& forward) {
   const Device device;

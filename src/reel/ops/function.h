@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <tuple>
 #include <typeinfo>
 #include <vector>
 
@@ -33,6 +34,11 @@ class FunctionContext {
   static const char* name_of(const std::type_info& type);
   static Tensors call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,
                       const std::function<Tensors()>& forward);
+
+  using Again = std::function<Tensors(const Tensors&)>;
+  /// Whether the call is to be recorded in a Program, which makes it `again` with the inputs' values.
+  static bool is_deferred(const Tensors& inputs);
+  static Tensors record(const char* name, const Tensors& inputs, const Again& again);
 
  private:
   friend class FunctionNode;
@@ -65,8 +71,10 @@ class Function : public FunctionContext {
     auto context = std::make_unique<Derived>();
     Derived& self = *context;
     Tensors inputs;
-    (collect(inputs, arguments), ...);
-    Tensors results = call(name, std::move(context), inputs, [&] { return as_list(self.forward(arguments...)); });
+    (for_each_tensor(arguments, [&](const Tensor& x) { inputs.push_back(x); }), ...);
+    Tensors results = is_deferred(inputs)
+                          ? record(name, inputs, with_other_tensors(arguments...))
+                          : call(name, std::move(context), inputs, [&] { return as_list(self.forward(arguments...)); });
     constexpr bool kHasOneResult = std::is_convertible_v<decltype(self.forward(arguments...)), Tensor>;
     static_assert(
         kHasOneResult == requires { self.backward(results[0]); }, "backward must take what forward returns");
@@ -78,14 +86,37 @@ class Function : public FunctionContext {
   }
 
  private:
-  template <class T>
-  static void collect(Tensors& inputs, const T& argument) {
+  template <class T, class Visit>
+  static void for_each_tensor(T& argument, const Visit& visit) {
     if constexpr (std::is_base_of_v<Tensor, T>) {
-      inputs.push_back(argument);
-    } else if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
-      inputs.push_back(argument.value_or(Tensor{}));
+      visit(argument);
+    } else if constexpr (std::is_same_v<const T, const std::optional<Tensor>>) {
+      Tensor none;
+      visit(argument ? *argument : none);
     } else if constexpr (requires { static_cast<const Tensor&>(*argument.begin()); }) {
-      inputs.insert(inputs.end(), argument.begin(), argument.end());
+      for (auto& x : argument) visit(x);
+    }
+  }
+
+  // A value that owns what it holds, as far as can be told: a span or a list in braces does not.
+  template <class T>
+  static constexpr bool kCanKeep = std::is_copy_constructible_v<std::decay_t<T>> &&
+                                   !(std::is_trivially_copyable_v<T> && requires(T x) { (*x.begin()).defined(); });
+
+  // This call, to be made later on other tensors. Empty if an argument cannot be kept.
+  template <class... Arguments>
+  static Again with_other_tensors(const Arguments&... arguments) {
+    if constexpr ((kCanKeep<Arguments> && ...)) {
+      return [kept = std::make_tuple(arguments...)](const Tensors& values) {
+        return std::apply(
+            [next = values.begin()](auto... copies) mutable {
+              (for_each_tensor(copies, [&](Tensor& x) { x = *next++; }), ...);
+              return as_list(apply(copies...));
+            },
+            kept);
+      };
+    } else {
+      return {};
     }
   }
 

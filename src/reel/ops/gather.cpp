@@ -8,6 +8,7 @@
 namespace reel {
 
 Tensor index_select(const Tensor& x, const Tensor& index, Axis axis) {
+  REEL_DEFER(index_select, x, index, axis);
   Op op("index_select", x, index);
   check_index_dtype(op, index);
   const int along = op.lane_axis(axis, x);
@@ -16,13 +17,14 @@ Tensor index_select(const Tensor& x, const Tensor& index, Axis axis) {
   }
   const int64_t count = index.dim() == 0 ? 1 : index.shape()[0];
   if (x.dim() == 0) {
-    if (!sizes::match(count, 1)) op.fail<ValueError>("a 0-D tensor takes one index, not {}", count);
+    if (!sizes::match(count, 1)) op.fail<ValueError>("a 0-D tensor takes one index, not {}", sizes::text(count));
     return squeeze(index_select(unsqueeze(x, 0), index));
   }
   return gather(op, x, index, {op.name(), along, Pairing::rows}, x.shape().with(along, count));
 }
 
 Tensor index_sample(const Tensor& x, const Tensor& index) {
+  REEL_DEFER(index_sample, x, index);
   Op op("index_sample", x, index);
   check_index_dtype(op, index);
   if (x.dim() != 2 || index.dim() != 2 || !sizes::match(x.shape()[0], index.shape()[0])) {
@@ -33,9 +35,10 @@ Tensor index_sample(const Tensor& x, const Tensor& index) {
 }
 
 Tensor gather_nd(const Tensor& x, const Tensor& index) {
+  REEL_DEFER(gather_nd, x, index);
   const Op op("gather_nd", x, index);
   check_index_dtype(op, index);
-  if (index.dim() == 0 || index.shape().back() > x.dim()) {
+  if (index.dim() == 0 || op.known(index.shape().back(), "the rank") > x.dim()) {
     op.fail<ValueError>("the last axis of the index {} must hold coordinates, no more than the input {} has axes",
                         to_string(index.shape()), to_string(x.shape()));
   }
@@ -50,6 +53,7 @@ Tensor gather_nd(const Tensor& x, const Tensor& index) {
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {
+  REEL_DEFER(masked_select, x, mask);
   const Op op("masked_select", x, mask);
   check_mask_dtype(op, mask);
   Shape shape = x.shape();

@@ -8,6 +8,8 @@
 #include <reel/ops/tape.h>
 #include <reel/ops/view.h>
 
+#include <algorithm>
+
 namespace reel {
 namespace {
 
@@ -46,13 +48,13 @@ Node* root_of(const char* op, const Tensor& output) {
 
 Tensor seed_for(const char* op, const Tensor& output, const Tensor& seed) {
   if (!seed.defined()) {
-    if (output.numel() != 1 || is_complex(output.dtype())) {
+    if (!sizes::match(element_count(output), 1) || is_complex(output.dtype())) {
       fail<ValueError>(op, "a {} value of shape {} needs a seed; pass one, or reduce it to one real number",
                        name_of(output.dtype()), to_string(output.shape()));
     }
     return ones_like(output);
   }
-  if (seed.shape() != output.shape()) {
+  if (!sizes::match(seed.shape(), output.shape())) {
     fail<ValueError>(op, "the seed has shape {}, but the value has {}", to_string(seed.shape()),
                      to_string(output.shape()));
   }
@@ -81,31 +83,30 @@ void clear_gradients(std::span<const Tensor> tensors) {
   }
 }
 
-// A program may take several gradients through one graph.
 std::vector<Tensor> deferred_grad(const Tensor& output, const std::vector<Tensor>& inputs, const GradOptions& options) {
-  const Op op("grad", output);
-  op.defer(grad, output, inputs, GradOptions{options.seed, true, options.create_graph});
-  const int64_t count = output.impl().numel;
-  if (options.seed.defined() ? !sizes::match(options.seed.shape(), output.shape())
-                             : is_complex(output.dtype()) || !sizes::match(count, 1)) {
-    op.fail<ValueError>("a {} value of shape {} needs a seed of that shape; pass one, or reduce it to one real number",
-                        name_of(output.dtype()), to_string(output.shape()));
-  }
-  std::vector<Spec> specs;
-  for (const Tensor& input : inputs) {
-    if (!input.defined()) Tensor::throw_empty(op.name());
-    if (input.is_placeholder() ? !is_inexact(input.dtype()) : !input.requires_grad()) {
-      op.fail<Error>("input {} is neither tracked nor a floating or complex placeholder", specs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].defined()) Tensor::throw_empty("grad");
+    if (inputs[i].is_placeholder() ? !is_inexact(inputs[i].dtype()) : !inputs[i].requires_grad()) {
+      fail<Error>("grad", "input {} is neither tracked nor a floating or complex placeholder", i);
     }
-    specs.push_back({input.shape(), input.dtype(), input.device()});
   }
-  return op.deferred(specs, Effect::differentiate);
+  // A program may take several gradients through one graph.
+  const auto call = [](const Tensor& y, const std::vector<Tensor>& xs, const Tensor& seed, bool create_graph) {
+    return grad(y, xs, {seed, true, create_graph});
+  };
+  return defer("grad", Effect::differentiate, call, output, inputs, options.seed, options.create_graph);
 }
 
 }  // namespace
 
 std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs, const GradOptions& options) {
-  if (output.defined() && output.is_placeholder()) return deferred_grad(output, inputs, options);
+  if (must_defer(output)) return deferred_grad(output, inputs, options);
+  if (in_shape_pass()) {
+    seed_for("grad", output, options.seed);
+    std::vector<Tensor> gradients(inputs.size());
+    std::ranges::transform(inputs, gradients.begin(), zeros_like);
+    return gradients;
+  }
   Node* const root = root_of("grad", output);
   std::vector<Node*> targets;
   for (const Tensor& input : inputs) {
@@ -164,10 +165,10 @@ bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(
 
 Tensor Tensor::detach() const {
   if (recorder != nullptr) recorder->using_tensor(*this);
-  if (!is_placeholder()) return make_alias(*this);
-  const Op op("detach", *this);
-  op.defer([](const Tensor& x) { return x.detach(); }, *this);
-  return op.deferred(shape(), dtype(), Effect::view);
+  if (must_defer(*this)) [[unlikely]]
+    return defer(
+        "detach", Effect::none, [](const Tensor& x) { return x.detach(); }, *this);
+  return make_alias(*this);
 }
 
 Tensor Tensor::grad() const {

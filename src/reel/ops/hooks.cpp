@@ -10,6 +10,7 @@ void HookHandle::remove() {
 
 HookHandle detail::add_hook(const Tensor& x, std::function<Tensor(const Tensor&)> hook) {
   constexpr const char* kName = "register_hook";
+  if (holds_symbol(x)) Tensor::throw_placeholder(kName);
   if (current_node(kName, x) == nullptr) {
     fail<Error>(kName, "the tensor is not tracked, so no gradient will reach it; call requires_grad_() first");
   }

@@ -6,13 +6,12 @@ namespace reel {
 Tensor from_data(const void* data, int64_t count, DType dtype, const Shape& shape, Device device) {
   const Op op("from_vector", device);
   Tensor out = op.output(infer_shape(op.name(), shape, count), dtype);
-  upload(device, out.data_ptr(), data, count * size_of(dtype));
+  if (has_data(out)) upload(device, out.data_ptr(), data, count * size_of(dtype));
   return out;
 }
 
 void to_data(const Tensor& x, void* data, DType dtype) {
   const Op op("to_vector", x);
-  if (op.is_symbolic()) Tensor::throw_placeholder(op.name());
   download(x.device(), data, Packed(op, x, dtype).data(), x.numel() * size_of(dtype));
 }
 

@@ -7,6 +7,8 @@
 #include <reel/ops/view.h>
 #include <reel/ops/write.h>
 
+#include <algorithm>
+
 namespace reel {
 namespace {
 
@@ -32,6 +34,10 @@ class Origin final : public Object {
   Tensor x_;
   std::vector<Index, pool::Allocator<Index>> items_;
 };
+
+bool is_array(const Index& index) {
+  return std::holds_alternative<Tensor>(index.item()) || std::holds_alternative<bool>(index.item());
+}
 
 Tensor read(const Tensor& x, const IndexPlan& plan) {
   const Tensor& view = plan.view();
@@ -81,6 +87,11 @@ Tensor fit_value(const Tensor& value, Device device) {
 }  // namespace
 
 Indexed Tensor::index(IndexList items) const {
+  if (must_defer(*this, items)) [[unlikely]] {
+    const auto call = [](const Tensor& x, const std::vector<Index>& list) { return Tensor(x.index(list)); };
+    const bool is_view = std::ranges::none_of(items, is_array);
+    return {defer("index", Effect::none, call, *this, items), is_view ? Ref<Origin>() : make_ref<Origin>(*this, items)};
+  }
   const IndexPlan plan("index", *this, items);
   if (!plan.has_arrays()) return {plan.view(), {}};
   return {read(*this, plan), make_ref<Origin>(*this, items)};
@@ -90,6 +101,13 @@ Indexed Tensor::operator[](const Index& item) const { return index(IndexList(std
 
 const Tensor& Tensor::index_put_(IndexList items, const Operand& value, bool accumulate) const {
   constexpr const char* kName = "index_put_";
+  if (must_defer(*this, items, value)) [[unlikely]] {
+    const auto call = [](const Tensor& x, const std::vector<Index>& list, const Operand& values, bool adds) {
+      x.index_put_(list, values, adds);
+    };
+    defer(kName, Effect::none, call, *this, items, value, accumulate);
+    return *this;
+  }
   const IndexPlan plan(kName, *this, items);
   const Tensor& view = plan.view();
   check_writable(kName, view);
@@ -120,7 +138,7 @@ void Indexed::index_put_(IndexList items, const Operand& value, bool accumulate)
 }
 
 Indexed Indexed::part(Tensor values) const {
-  const bool is_view = !origin_ && (values.shares_memory(*this) || numel() == 0);
+  const bool is_view = !origin_ && (values.is_placeholder() || values.shares_memory(*this) || numel() == 0);
   return {std::move(values), is_view ? Ref<Origin>() : make_ref<Origin>()};
 }
 

@@ -114,7 +114,7 @@ void check_mask(const Op& op, const Tensor& mask, const Shape& shape, int first)
   for (int axis = 0; axis < mask.dim(); ++axis) {
     if (sizes::match(mask.shape()[axis], shape[first + axis])) continue;
     op.fail<IndexError>("a mask of shape {} does not match axis {} of size {}", to_string(mask.shape()), first + axis,
-                        shape[first + axis]);
+                        sizes::text(shape[first + axis]));
   }
 }
 

@@ -24,6 +24,7 @@ DType check_joinable(const Op& op, const std::vector<Tensor>& tensors, int free_
 }  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, Axis axis) {
+  REEL_DEFER(cat, tensors, axis);
   Op op("cat", tensors);
   if (tensors.empty()) op.fail<ValueError>("there are no tensors to join");
   if (tensors[0].dim() == 0) op.fail<ValueError>("0-D tensors have no axis to join along; use stack");
@@ -41,7 +42,7 @@ Tensor cat(const std::vector<Tensor>& tensors, Axis axis) {
       },
       along, starts);
   Tensor out = op.output(tensors[0].shape().with(along, starts.back()), dtype);
-  for (size_t i = 0; i < tensors.size(); ++i) {
+  for (size_t i = 0; has_data(out) && i < tensors.size(); ++i) {
     const auto part = [&] { return out.impl().layout.sliced(along, starts[i], starts[i + 1] - starts[i]); };
     copy_elements(make_view(out, part), tensors[i]);
   }
@@ -49,6 +50,7 @@ Tensor cat(const std::vector<Tensor>& tensors, Axis axis) {
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, Axis axis) {
+  REEL_DEFER(stack, tensors, axis);
   Op op("stack", tensors);
   if (tensors.empty()) op.fail<ValueError>("there are no tensors to join");
   const int along = op.axis(axis, tensors[0].dim() + 1);
@@ -68,9 +70,11 @@ Tensor stack(const std::vector<Tensor>& tensors, Axis axis) {
 }
 
 std::vector<Tensor> split(const Tensor& x, int64_t size, Axis axis) {
+  REEL_DEFER(split, x, size, axis);
   const Op op("split", x);
-  const int64_t total = x.shape()[op.axis(axis, x.dim())];
-  if (size < (total == 0 ? 0 : 1)) op.fail<ValueError>("the size {} is not positive", size);
+  const int64_t total = op.known(x.shape()[op.axis(axis, x.dim())], "the number of parts");
+  if (op.known(size, "the number of parts") < (total == 0 ? 0 : 1))
+    op.fail<ValueError>("the size {} is not positive", size);
   std::vector<Tensor> parts;
   int64_t start = 0;
   do {
@@ -81,26 +85,30 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, Axis axis) {
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<int64_t>& sizes, Axis axis) {
+  REEL_DEFER(split, x, sizes, axis);
   const Op op("split", x);
   const int along = op.axis(axis, x.dim());
   int64_t total = 0;
   for (const int64_t size : sizes) {
-    if (size < 0) op.fail<ValueError>("the size {} is negative", size);
+    op.refuse_negative("size", size);
     total = sizes::add(op.name(), total, size);
   }
   if (!sizes::match(total, x.shape()[along])) {
-    op.fail<ValueError>("the sizes add up to {}, but axis {} has size {}", total, along, x.shape()[along]);
+    op.fail<ValueError>("the sizes add up to {}, but axis {} has size {}", sizes::text(total), along,
+                        sizes::text(x.shape()[along]));
   }
   std::vector<Tensor> parts;
   parts.reserve(sizes.size());
   int64_t start = 0;
-  for (const int64_t size : sizes) parts.push_back(narrow(x, axis, std::exchange(start, start + size), size));
+  for (const int64_t size : sizes)
+    parts.push_back(narrow(x, axis, std::exchange(start, sizes::add(op.name(), start, size)), size));
   return parts;
 }
 
 std::vector<Tensor> unbind(const Tensor& x, Axis axis) {
+  REEL_DEFER(unbind, x, axis);
   const Op op("unbind", x);
-  std::vector<Tensor> parts(x.shape()[op.axis(axis, x.dim())]);
+  std::vector<Tensor> parts(op.known(x.shape()[op.axis(axis, x.dim())], "the number of parts"));
   for (int64_t i = 0; i < std::ssize(parts); ++i) parts[i] = select(x, axis, i);
   return parts;
 }

@@ -11,8 +11,6 @@
 #include <reel/ops/unary.h>
 #include <reel/ops/view.h>
 
-#include <algorithm>
-
 // The fused gradient kernels serve first derivatives. When the backward pass is itself recorded, each rule takes the
 // composed form beside it, which can be differentiated again.
 
@@ -101,11 +99,12 @@ void pair_rule(Backward& pass, const Tensor& x, const Tensor& target, const Tens
 Tensor loss_of_pairs(const char* name, const std::array<Tensor, 3>& inputs, PairSettings settings) {
   Op op(name, inputs, 2);
   const auto& [x, target, parameters] = inputs;
-  if (settings.reduction == LossReduction::mean) settings.scale /= static_cast<double>(x.numel());
-  if (settings.reduction == LossReduction::batchmean && x.dim() > 0) settings.scale /= static_cast<double>(x.size(0));
+  if (settings.reduction == LossReduction::mean) settings.scale /= static_cast<double>(element_count(x));
+  if (settings.reduction == LossReduction::batchmean && x.dim() > 0)
+    settings.scale /= static_cast<double>(x.shape()[0]);
   op.record([](Backward& pass, const auto&... saved) { pair_rule(pass, saved...); }, x, target, parameters, settings);
   Tensor out = op.output(settings.reduction == LossReduction::none ? x.shape() : Shape{}, x.dtype());
-  if (x.numel() > 0) {
+  if (has_data(x)) {
     run_pairs(op, settings, out, x, target, parameters, {});
   } else {
     fill_elements(out, 0 * settings.scale);
@@ -119,7 +118,7 @@ Tensor pair_loss(const char* name, const Tensor& input, const Tensor& target, Pa
   if (!input.defined() || !target.defined()) Tensor::throw_empty(name);
   const DType dtype = inexact(promote(input.dtype(), target.dtype()));
   if (is_complex(dtype)) fail<TypeError>(name, "not defined for {}", name_of(dtype));
-  if (!std::ranges::equal(input.shape(), target.shape(), sizes::match)) {
+  if (!sizes::match(input.shape(), target.shape())) {
     fail<ValueError>(name, "the input has shape {} and the target {}; squeeze, reshape or expand one to match",
                      to_string(input.shape()), to_string(target.shape()));
   }
@@ -183,7 +182,7 @@ Tensor loss_of_rows(const Tensor& logits, const Tensor& labels, const Tensor& we
   Op op(settings.name, logits, labels);
   const int64_t rows = logits.shape()[0];
   Tensor loss = op.output(settings.reduction == LossReduction::none ? Shape{rows} : Shape{}, settings.loss_dtype);
-  if (rows == 0) {
+  if (!has_data(labels)) {
     op.record_zero_gradient();
     fill_elements(loss, 0);
     return op.finish(std::move(loss));
@@ -204,9 +203,10 @@ Tensor class_weights(const char* name, const Tensor& weight, const Tensor& logit
   if (!weight.defined()) return {};
   const Op op(name, weight, logits);
   op.refuse_dtype_unless(!is_complex(weight.dtype()), weight.dtype());
-  if (weight.dim() != 1 || !sizes::match(weight.size(0), logits.size(class_axis_of(logits)))) {
+  const int64_t classes = logits.shape()[class_axis_of(logits)];
+  if (!sizes::match(weight.shape(), Shape{classes})) {
     op.fail<ValueError>("the weight has shape {}, not one entry for each of the {} classes", to_string(weight.shape()),
-                        logits.size(class_axis_of(logits)));
+                        sizes::text(classes));
   }
   if (op.wants(0)) op.fail<ValueError>("the weight is tracked, but has no gradient here; detach it");
   return weight.to(accumulation_dtype(inexact(logits.dtype()))).contiguous();
@@ -236,7 +236,7 @@ Tensor loss_of_labels(const Tensor& logits, const Tensor& target, const Tensor& 
   Shape classes_last;
   for (int axis = 0; axis < target.dim(); ++axis) classes_last.push_back(axis + int{axis >= class_axis});
   classes_last.push_back(class_axis);
-  const Tensor rows = reshape(permute(scores, classes_last), {target.numel(), logits.shape()[class_axis]});
+  const Tensor rows = reshape(permute(scores, classes_last), {element_count(target), logits.shape()[class_axis]});
   const Tensor loss = loss_of_rows(rows.contiguous(), flatten(target).contiguous(), weights, settings);
   return settings.reduction == LossReduction::none ? reshape(loss, target.shape()) : loss;
 }
@@ -246,7 +246,7 @@ Tensor loss_of_probabilities(const Tensor& logits, const Tensor& target, const C
   if (const autocast::Wide cast; cast) return loss_of_probabilities(cast(logits), cast(target), options);
   if (options.ignore_index >= 0) fail<ValueError>(kName, "ignore_index needs labels, but the target is floating");
   const int class_axis = class_axis_of(logits);
-  const int64_t classes = logits.size(class_axis);
+  const int64_t classes = logits.shape()[class_axis];
   const DType dtype = promote(inexact(logits.dtype()), target.dtype());
   const DType wide = accumulation_dtype(dtype);
   Tensor wanted = smoothed(target.to(wide), options.label_smoothing, classes);
@@ -258,7 +258,7 @@ Tensor loss_of_probabilities(const Tensor& logits, const Tensor& target, const C
   PairSettings settings{PairLoss::surprise, options.reduction};
   if (options.reduction == LossReduction::mean) {
     settings.reduction = LossReduction::sum;
-    if (logits.numel() > 0) settings.scale = static_cast<double>(classes) / static_cast<double>(logits.numel());
+    if (has_data(logits)) settings.scale = static_cast<double>(classes) / static_cast<double>(logits.numel());
   }
   const Tensor loss = pair_loss(kName, log_softmax(logits.to(wide), class_axis), wanted, settings);
   return (options.reduction == LossReduction::none ? sum(loss, class_axis) : loss).to(dtype);
@@ -267,6 +267,7 @@ Tensor loss_of_probabilities(const Tensor& logits, const Tensor& target, const C
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options) {
+  REEL_DEFER(cross_entropy, logits, target, options);
   constexpr const char* kName = "cross_entropy";
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail<ValueError>(kName, "label_smoothing is {}, not between 0 and 1", options.label_smoothing);
@@ -276,7 +277,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
     return loss_of_labels(logits, target, options.weight,
                           {kName, false, options.ignore_index, options.reduction, options.label_smoothing});
   }
-  if (logits.dim() == 0 || !std::ranges::equal(logits.shape(), target.shape(), sizes::match)) {
+  if (logits.dim() == 0 || !sizes::match(logits.shape(), target.shape())) {
     fail<TypeError>(kName,
                     "a {} target holds probabilities, so its shape {} must be the logits' {}; cast labels to int64",
                     name_of(target.dtype()), to_string(target.shape()), to_string(logits.shape()));
@@ -285,11 +286,13 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const CrossEntr
 }
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const NllLossOptions& options) {
+  REEL_DEFER(nll_loss, input, target, options);
   return loss_of_labels(input, target, options.weight, {"nll_loss", true, options.ignore_index, options.reduction, 0});
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const BinaryCrossEntropyOptions& options) {
+  REEL_DEFER(binary_cross_entropy_with_logits, input, target, options);
   constexpr const char* kName = "binary_cross_entropy_with_logits";
   if (!input.defined()) Tensor::throw_empty(kName);
   for (const auto& [role, factor] : {std::pair{"weight", &options.weight}, {"pos_weight", &options.pos_weight}}) {
@@ -312,19 +315,23 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, LossReduction reduction) {
+  REEL_DEFER(mse_loss, input, target, reduction);
   return pair_loss("mse_loss", input, target, {PairLoss::squared, reduction});
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, LossReduction reduction) {
+  REEL_DEFER(l1_loss, input, target, reduction);
   return pair_loss("l1_loss", input, target, {PairLoss::absolute, reduction});
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, LossReduction reduction, double delta) {
+  REEL_DEFER(huber_loss, input, target, reduction, delta);
   if (!(delta > 0)) fail<ValueError>("huber_loss", "delta is {}, not positive", delta);
   return pair_loss("huber_loss", input, target, {PairLoss::huber, reduction, delta});
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, LossReduction reduction, double beta) {
+  REEL_DEFER(smooth_l1_loss, input, target, reduction, beta);
   if (!(beta >= 0)) fail<ValueError>("smooth_l1_loss", "beta is {}, not 0 or more", beta);
   // A bend narrower than float32 can hold is a corner.
   const bool is_sharp = beta < std::numeric_limits<float>::min();
@@ -334,6 +341,7 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, LossReduction r
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, LossReduction reduction, bool log_target) {
+  REEL_DEFER(kl_div, input, target, reduction, log_target);
   return pair_loss("kl_div", input, target, {log_target ? PairLoss::log_divergence : PairLoss::divergence, reduction});
 }
 

@@ -5,8 +5,9 @@
 
 namespace reel {
 
-Marks::Marks(const Op& op, const Tensor& x) : op_(op), count_(x.numel()) {
-  if (count_ == 0) return;
+Marks::Marks(const Op& op, const Tensor& x) : op_(op), count_(element_count(x)) {
+  if (in_shape_pass()) found_ = shape_pass->unknown_size(count_);
+  if (!has_data(x)) return;
   marks_ = op.output({CountNonzeroCall::marks_bytes(count_)}, uint8);
   // If it must be copied anyway, a byte per element is the least to write.
   const Packed input(op, x, x.is_contiguous() ? x.dtype() : bool_);
@@ -15,7 +16,7 @@ Marks::Marks(const Op& op, const Tensor& x) : op_(op), count_(x.numel()) {
 
 Tensor Marks::coordinates(const Shape& shape, bool by_axis) const {
   Tensor out = op_.output(by_axis ? Shape{shape.rank(), found_} : Shape{found_, shape.rank()}, int64);
-  if (out.numel() > 0) {
+  if (has_data(out)) {
     WriteNonzeroCall call{
         static_cast<int64_t*>(out.data_ptr()), marks_.data_ptr(), count_, found_, by_axis, shape.rank(), {}};
     std::ranges::copy(shape, call.sizes.begin());
@@ -25,6 +26,7 @@ Tensor Marks::coordinates(const Shape& shape, bool by_axis) const {
 }
 
 Tensor Marks::positions() const {
+  if (in_shape_pass()) return op_.output({found_}, int64);
   Tensor out = coordinates({count_}, false);
   out.impl().layout = Layout::row_major({found_});
   return out;
@@ -32,7 +34,8 @@ Tensor Marks::positions() const {
 
 Tensor Marks::compact(const Tensor& x) const {
   Tensor out = op_.output({found_}, x.dtype());
-  if (found_ > 0) op_.launch(CompactCall{out.data_ptr(), Packed(op_, x).buffer(), marks_.data_ptr(), count_, found_});
+  if (has_data(out))
+    op_.launch(CompactCall{out.data_ptr(), Packed(op_, x).buffer(), marks_.data_ptr(), count_, found_});
   return out;
 }
 

@@ -130,7 +130,7 @@ Tensor product(const char* name, Factor a, Factor b, const Tensor& bias) {
 
   const DType dtype = a.tensor.dtype();
   Tensor out = op.output(shape, is_inexact(dtype) ? dtype : int64);
-  if (a.columns() > 0 && out.numel() > 0) {
+  if (a.columns() > 0 && has_data(out)) {
     run_product(op, out, a, b, bias);
   } else if (bias.defined()) {
     copy_elements(out, bias);
@@ -158,6 +158,7 @@ void check_dtypes(const Op& op, const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
+  REEL_DEFER(matmul, a, b);
   if (const autocast::Narrow cast; cast) return matmul(cast(a), cast(b));
   const Op op("matmul", a, b);
   check_dtypes(op, a, b);
@@ -173,6 +174,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  REEL_DEFER(linear, x, weight, bias);
   if (const autocast::Narrow cast; cast) return linear(cast(x), cast(weight), cast(bias));
   const Op op("linear", x, weight, bias.defined() ? bias : weight);
   check_dtypes(op, x, weight);

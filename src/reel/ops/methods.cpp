@@ -16,7 +16,7 @@ namespace reel {
 namespace {
 
 void assign_to_temporary(const Tensor& target, const Operand& value) {
-  if (target.defined() && target.numel() > 0 && is_unshared(target)) {
+  if (target.defined() && has_data(target) && is_unshared(target)) {
     fail<Error>("operator=",
                 "the target is a temporary copy, so the write would be lost; assign to a view such as x[i]");
   }
@@ -37,7 +37,6 @@ Tensor& Tensor::operator=(const Scalar& value) && {
 
 void Tensor::read_item(void* value, DType dtype) const {
   const Op op("item", *this);
-  if (op.is_symbolic()) throw_placeholder(op.name());
   if (numel() != 1) fail<ValueError>("item", "a tensor of shape {} is not one element", to_string(shape()));
   if (dtype == this->dtype()) return to_data(*this, value, dtype);
   Constant element{};

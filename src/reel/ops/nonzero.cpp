@@ -19,18 +19,20 @@ Tensor coordinates(Op& op, const Tensor& x, bool by_axis) {
 }  // namespace
 
 Tensor nonzero(const Tensor& x) {
+  REEL_DEFER(nonzero, x);
   Op op("nonzero", x);
   return coordinates(op, x, false);
 }
 
 Tensor nonzero(const Tensor& x, const Tensor& out) {
+  REEL_DEFER(nonzero, x, out);
   Op op("nonzero", x, out);
   if (out.dtype() != int64) op.fail<TypeError>("out must be int64, not {}", name_of(out.dtype()));
   const Tensor result = coordinates(op, x, false);
-  if (out.numel() == 0) {
+  if (element_count(out) == 0 && !in_shape_pass()) {
     replace_contents(out, result);
     op.finish_write(out);
-  } else if (out.shape() == result.shape()) {
+  } else if (sizes::match(out.shape(), result.shape())) {
     assign(op.name(), out, result);
   } else {
     op.fail<ValueError>("out has shape {}, but the result has {}; pass an empty tensor to have it resized",
@@ -40,15 +42,17 @@ Tensor nonzero(const Tensor& x, const Tensor& out) {
 }
 
 std::vector<Tensor> nonzero_tuple(const Tensor& x) {
+  REEL_DEFER(nonzero_tuple, x);
   Op op("nonzero_tuple", x);
   return unbind(coordinates(op, x, true));
 }
 
 Tensor nonzero_static(const Tensor& x, int64_t size, int64_t fill_value) {
+  REEL_DEFER(nonzero_static, x, size, fill_value);
   Op op("nonzero_static", x);
-  if (size < 0) op.fail<ValueError>("the size {} is negative", size);
+  op.refuse_negative("size", size);
   Tensor out = full({size, x.dim()}, fill_value, op.device());
-  if (out.numel() == 0 || x.numel() == 0) return op.finish(std::move(out));
+  if (!has_data(out) || !has_data(x)) return op.finish(std::move(out));
   if (op.device().is_cpu() && recorder == nullptr) {
     const Tensor found = slice(coordinates(op, x, false), 0, 0, size);
     slice(out, 0, 0, found.size(0)).copy_(found);

@@ -103,7 +103,7 @@ Tensor normalized(const char* name, const std::array<Tensor, 3>& inputs, Setting
   Op op(name, inputs, 1);
   const auto& [x, weight, bias] = inputs;
   Tensor out = allocate_like(op, x);
-  if (x.numel() == 0) {
+  if (!has_data(x)) {
     op.record_zero_gradient();
     return op.finish(std::move(out));
   }
@@ -127,7 +127,7 @@ void check_parameter(const char* name, const char* role, const Tensor& parameter
   if (!parameter.defined()) return;
   if (!is_floating(parameter.dtype()))
     fail<TypeError>(name, "the {} is {}, not floating", role, name_of(parameter.dtype()));
-  if (!std::ranges::equal(parameter.shape(), shape, sizes::match)) {
+  if (!sizes::match(parameter.shape(), shape)) {
     fail<ValueError>(name, "the {} has shape {}, but an input of shape {} needs {}", role, to_string(parameter.shape()),
                      to_string(x.shape()), to_string(shape));
   }
@@ -139,11 +139,14 @@ void check_parameter(const char* name, const char* role, const Tensor& parameter
 
 Tensor normalized_rows(const char* name, NormKind kind, const Tensor& x, const Shape& shape, const Tensor& weight,
                        const Tensor& bias, double eps) {
+  REEL_DEFER(normalized_rows, name, kind, x, shape, weight, bias, eps);
   if (const autocast::Wide cast; cast) return normalized_rows(name, kind, cast(x), shape, weight, bias, eps);
   check_input(name, x, eps);
   const int rank = x.shape().rank();
   const int first = rank - shape.rank();
-  if (shape.empty() || first < 0 || !std::equal(shape.begin(), shape.end(), x.shape().begin() + first, sizes::match)) {
+  bool fits = !shape.empty() && first >= 0;
+  for (int axis = 0; fits && axis < shape.rank(); ++axis) fits = sizes::match(shape[axis], x.shape()[first + axis]);
+  if (!fits) {
     fail<ValueError>(name, "the normalized shape {} is not one or more trailing axes of the input's {}",
                      to_string(shape), to_string(x.shape()));
   }
@@ -234,6 +237,7 @@ Tensor rms_norm(const Tensor& x, const Tensor& weight, std::optional<double> eps
 
 Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
                   const BatchNormOptions& options) {
+  REEL_DEFER(batch_norm, x, running_mean, running_var, options);
   constexpr const char* kName = "batch_norm";
   const Tensor input = readable_channels(kName, x, options.weight, options.bias, options.eps);
   check_running(kName, x, running_mean, running_var, options);
@@ -246,7 +250,12 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   }
   const Settings settings{options.training ? NormKind::channels : NormKind::fixed, sizes, options.eps};
   const std::array inputs{input, options.weight, options.bias};
-  if (!running_mean.defined() || x.numel() == 0 || (options.training && is_recomputing)) {
+  if (in_shape_pass() && options.training) {
+    for (const Tensor* const kept : {&running_mean, &running_var, &options.num_batches_tracked}) {
+      if (kept->defined()) kept->zero_();  // Tells the program what is written to.
+    }
+  }
+  if (!running_mean.defined() || !has_data(x) || (options.training && is_recomputing)) {
     return normalized(kName, inputs, settings);
   }
 
@@ -274,29 +283,33 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
 }
 
 Tensor group_norm(const Tensor& x, int64_t num_groups, const GroupNormOptions& options) {
+  REEL_DEFER(group_norm, x, num_groups, options);
   constexpr const char* kName = "group_norm";
   if (const autocast::Wide cast; cast) return group_norm(cast(x), num_groups, options);
   const Tensor input = readable_channels(kName, x, options.weight, options.bias, options.eps);
   const Shape& shape = x.shape();
-  if (num_groups < 1 || shape[1] % num_groups != 0) {
-    fail<ValueError>(kName, "{} channels do not divide into {} groups", shape[1], num_groups);
+  if (!sizes::at_most(1, num_groups) ||
+      !sizes::match(sizes::multiply(kName, sizes::floor_divide(shape[1], num_groups), num_groups), shape[1])) {
+    fail<ValueError>(kName, "{} channels do not divide into {} groups", sizes::text(shape[1]), sizes::text(num_groups));
   }
   const NormSizes sizes{shape[0], 1, shape[1], sizes::product(kName, shape, 2, shape.rank()), num_groups};
   return normalized(kName, {input, options.weight, options.bias}, {NormKind::channels, sizes, options.eps});
 }
 
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
+  REEL_DEFER(normalize, x, options);
   if (const autocast::Wide cast; cast) return normalize(cast(x), options);
   const Op op("normalize", x);
   check_input(op.name(), x, options.eps);
   if (!(options.p > 0)) op.fail<ValueError>("p is {}, not positive", options.p);
   const int axis = op.lane_axis(options.axis, x);
-  if (x.numel() == 0) return x.clone();
+  if (!has_data(x)) return x.clone();
   const Tensor wide = x.to(accumulation_dtype(x.dtype()));
   return (wide * inverse_norm(wide, options.p, axis, options.eps)).to(x.dtype());
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, Axis axis, double eps) {
+  REEL_DEFER(cosine_similarity, x1, x2, axis, eps);
   if (const autocast::Wide cast; cast) return cosine_similarity(cast(x1), cast(x2), axis, eps);
   const Op op("cosine_similarity", x1, x2);
   const DType dtype = promote(x1.dtype(), x2.dtype());

@@ -2,6 +2,11 @@
 
 namespace reel {
 
+Tensor Op::stand_in(const Shape& shape, DType dtype) const {
+  sizes::count(name_, shape);
+  return Placeholder::make(*shape_pass, shape, dtype);
+}
+
 void Op::link(Ref<RecordedNode> node) {
   for (size_t input = 0; input < input_count_; ++input) node->inputs()[input] = Ref<Node>::share(node_at(input));
   node_ = std::move(node);

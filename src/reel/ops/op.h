@@ -1,12 +1,11 @@
 // The gateway that every op passes through. An op reads:
 //
-//   Op op("name", inputs...);                  // checks handles and devices, and sees what is tracked
-//   op.defer(this_function, arguments...);     // does nothing unless an input is a placeholder
-//   ...                                        // checks and the shape rule, through `sizes::`
-//   if (op.is_symbolic()) return op.deferred(shape, dtype);
-//   op.record(rule, arguments...);             // does nothing unless an input is tracked
+//   REEL_DEFER(name, arguments...);   // does nothing unless an argument is a placeholder
+//   Op op("name", inputs...);         // checks handles and devices, and sees what is tracked
+//   ...                               // checks and the shape rule, through `sizes::`
+//   op.record(rule, arguments...);    // does nothing unless an input is tracked
 //   Tensor out = op.output(shape, dtype);
-//   op.launch(SomeCall{...});
+//   if (has_data(out)) op.launch(SomeCall{...});
 //   return op.finish(std::move(out));
 #pragma once
 #include <reel/autograd/observer.h>
@@ -70,27 +69,14 @@ class Op {
     if (!is_defined) fail<TypeError>("not defined for {}", name_of(dtype));
   }
 
-  /// Whether this op is recorded in a Program, not run: an input is a placeholder, or a size is a symbol.
-  bool is_symbolic() const { return static_cast<bool>(deferral_); }
-  /// Takes note of arguments that may be symbols. This comes before `defer`.
-  void admit_size(int64_t size) {
-    if (sizes::is_symbol(size)) [[unlikely]]
-      admit_symbol(size);
+  void refuse_negative(const char* what, int64_t size) const {
+    if (!sizes::at_most(0, size)) fail<ValueError>("the {} {} is negative", what, sizes::text(size));
   }
-  void admit_sizes(const Shape& shape) {
-    for (const int64_t size : shape) admit_size(size);
+  /// Refuses a symbol where a Program needs a number, because that `decides` something.
+  int64_t known(int64_t size, const char* decides) const {
+    if (holds_symbol(size)) fail<ValueError>("{} decides {}, so it cannot be a symbol", sizes::text(size), decides);
+    return size;
   }
-  /// Says how the program is to run this op: as `function(arguments...)`, with values for placeholders and symbols.
-  template <class Callable, class... Arguments>
-  void defer(Callable function, const Arguments&... arguments) const {
-    if (is_symbolic()) [[unlikely]]
-      keep_call(function, arguments...);
-  }
-  /// Records that call, and returns placeholders for what it returns.
-  Tensor deferred(const Shape& shape, DType dtype, Effect effect = Effect::none) const;
-  std::vector<Tensor> deferred(std::span<const Spec> results, Effect effect = Effect::none) const;
-  /// A symbol for one of the results' sizes that depends on values.
-  int64_t unknown_size(std::optional<int64_t> bound) const { return deferral_->trace->unknown_size(bound); }
 
   /// Whether this op goes on the tape.
   bool is_tracked() const { return is_tracked_; }
@@ -110,29 +96,23 @@ class Op {
   Operand saved_for(size_t input, const Operand& operand) const { return wants(input) ? operand : Operand(0); }
 
   Tensor output(const Shape& shape, DType dtype) const {
-    if (is_symbolic()) throw_not_deferred();
-    return allocate(name_, shape, dtype, device_);
+    return in_shape_pass() ? stand_in(shape, dtype) : allocate(name_, shape, dtype, device_);
   }
 
   template <class Call>
   auto launch(const Call& call) const {
-    if (is_symbolic()) throw_not_deferred();
+    if (in_shape_pass()) Tensor::throw_placeholder(name_);
     return reel::launch(device_, call);
   }
 
   /// Puts the untracked `result` on the tape. An integer one only remembers that it came from a tracked tensor.
   Tensor finish(Tensor result) {
-    if (is_symbolic()) [[unlikely]] {
-      if (!result.is_placeholder()) throw_not_deferred();
-      return result;
-    }
     observed_.made(result);
     if (from_tracked_) mark(result);
     return result;
   }
   /// The same for a tensor that the op has written to.
   void finish_write(const Tensor& written) {
-    if (is_symbolic()) throw_not_deferred();
     if (from_tracked_) mark(written);
     observed_.made(written);
   }
@@ -141,14 +121,13 @@ class Op {
   void take(const Tensor& input) { inputs_[input_count_++] = &admit(input, false); }
   void take(const Operand& input) {
     inputs_[input_count_++] = input.is_tensor() ? &admit(input.tensor(), true) : nullptr;
-    if (!input.is_tensor()) admit_size(input.scalar().integer());
   }
 
   TensorImpl& admit(const Tensor& input, bool may_be_number) {
     if (!input.defined()) Tensor::throw_empty(name_);
     TensorImpl& impl = input.impl();
     if (impl.is_placeholder) [[unlikely]] {
-      admit_placeholder(input);
+      if (!in_shape_pass()) Tensor::throw_placeholder(name_);
       return impl;
     }
     if (!may_be_number || !impl.device.is_cpu() || impl.layout.rank() != 0) {
@@ -171,16 +150,7 @@ class Op {
     return inputs_[input] != nullptr ? node_of(*inputs_[input]) : nullptr;
   }
 
-  template <class Callable, class... Arguments>
-  [[gnu::cold, gnu::noinline]] void keep_call(Callable function, const Arguments&... arguments) const {
-    using Call = DeferredCall<Callable, decltype(detail::own_argument(arguments))...>;
-    deferral_->call = make_ref<Call>(function, detail::own_argument(arguments)...);
-  }
-  void join(Trace& trace);
-  void admit_placeholder(const Tensor& input);
-  void admit_symbol(int64_t size);
-  [[noreturn]] void throw_not_deferred() const;
-
+  Tensor stand_in(const Shape& shape, DType dtype) const;
   void link(Ref<RecordedNode> node);
   void mark(const Tensor& result);
   [[noreturn]] void throw_mixed_devices(Device other) const;
@@ -194,7 +164,6 @@ class Op {
   std::array<const TensorImpl*, Node::kInlineInputs> inputs_{};
   const Tensor* many_inputs_ = nullptr;
   Ref<RecordedNode> node_;
-  Ref<Deferral> deferral_;
   Observed observed_{name_, Phase::forward, device_};
 };
 

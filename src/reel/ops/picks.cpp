@@ -98,7 +98,7 @@ void with_picks(const Op& op, const Tensor& table, const Tensor& index, void* va
 // A `fresh` table is contiguous and uninitialized, and counts as zeros.
 void launch_scatter(const Op& op, const Tensor& table, const Tensor& index, const Tensor& values, Picking picking,
                     Combine combine, Target target, bool fresh, double scale = 1) {
-  if (values.numel() == 0 || table.numel() == 0) {
+  if (!has_data(values) || !has_data(table)) {
     check_indices(op, index, bounds_of(table.shape(), picking));
     if (fresh) fill_elements(table, 0);
     return;
@@ -211,7 +211,7 @@ void check_index_dtype(const Op& op, const Tensor& index) {
 }
 
 void check_indices(const Op& op, const Tensor& index, IndexBounds bounds) {
-  if (index.numel() > 0) op.launch(CheckIndicesCall{{Packed(op, index).data(), index.dtype(), bounds}, index.numel()});
+  if (has_data(index)) op.launch(CheckIndicesCall{{Packed(op, index).data(), index.dtype(), bounds}, index.numel()});
 }
 
 Tensor append_index(const Operand& outer, const Operand& index, int64_t size) {
@@ -231,7 +231,7 @@ Shape picked_shape(const Shape& table, const Tensor& index, Picking picking) {
 Tensor gather(Op& op, const Tensor& table, const Tensor& index, Picking picking, const Shape& shape) {
   op.record(scatter_gradient, index, picking);
   Tensor out = op.output(shape, table.dtype());
-  if (out.numel() > 0) {
+  if (has_data(out)) {
     with_picks<GatherCall>(op, table, index, out.data_ptr(), picking, [&](const GatherCall& call) { op.launch(call); });
   } else {
     check_indices(op, index, bounds_of(table.shape(), picking));

@@ -33,7 +33,9 @@ struct Margin {
       : axis(x.shape().rank() - 1 - side / 2), width(widths[side]), is_before(side % 2 == 0) {}
 
   Tensor part_of(const Tensor& padded) const { return edge(padded, is_before, 0, width); }
-  Tensor cut_from(const Tensor& x, int64_t count) const { return edge(x, is_before, count, x.size(axis) - count); }
+  Tensor cut_from(const Tensor& x, int64_t count) const {
+    return narrow(x, axis, is_before ? count : 0, sizes::subtract("pad", x.shape()[axis], count));
+  }
 
   // The elements that the margin copies, in its order or to be broadcast to it.
   Tensor source_in(const Tensor& inside, PadMode mode) const {
@@ -93,19 +95,19 @@ Tensor widen(const Tensor& x, const Shape& widths, PadMode mode, const Scalar& v
   for (int side = 0; side < widths.rank(); ++side) {
     const Margin margin(x, widths, side);
     const int64_t size = x.shape()[margin.axis];
-    const int64_t reach = mode == PadMode::reflect                 ? size - 1
+    const int64_t reach = mode == PadMode::reflect                 ? sizes::add(op.name(), size, -1)
                           : mode == PadMode::circular || size == 0 ? size
                                                                    : INT64_MAX;
-    if (mode != PadMode::constant && margin.width > std::max<int64_t>(reach, 0)) {
-      op.fail<ValueError>("the width {} is too large for this mode on axis {} of size {}", margin.width, margin.axis,
-                          size);
+    if (mode != PadMode::constant && !sizes::at_most(margin.width, sizes::max(reach, 0))) {
+      op.fail<ValueError>("the width {} is too large for this mode on axis {} of size {}", sizes::text(margin.width),
+                          margin.axis, sizes::text(size));
     }
     shape[margin.axis] = sizes::add(op.name(), shape[margin.axis], margin.width);
   }
   op.record(fold_margins, widths, mode);
   Tensor out = op.output(shape, x.dtype());
   const NoGrad guard;
-  fill_padded(out, x, widths, widths.rank(), mode, value);
+  if (has_data(out)) fill_padded(out, x, widths, widths.rank(), mode, value);
   return op.finish(std::move(out));
 }
 
@@ -113,7 +115,7 @@ Tensor triangle(const char* name, const Input& x, int64_t diagonal, bool is_lowe
   const Op op(name, x.tensor());
   const Shape& shape = x.tensor().shape();
   if (shape.rank() < 2) op.fail<ValueError>("the input has shape {}, but needs at least two axes", to_string(shape));
-  if (x.tensor().numel() == 0) return x.tensor().clone();
+  if (!has_data(x.tensor())) return x.tensor().clone();
   const int64_t rows = shape[shape.rank() - 2];
   const int64_t columns = shape.back();
   // The mask is constant along diagonals, so each of its rows is a window on one short list.
@@ -125,6 +127,7 @@ Tensor triangle(const char* name, const Input& x, int64_t diagonal, bool is_lowe
 }  // namespace
 
 Tensor flip(const Tensor& x, const Axes& axes) {
+  REEL_DEFER(flip, x, axes);
   Op op("flip", x);
   op.record([](Backward& pass, const Axes& flipped) { pass.pass(0, flip(pass.grad(), flipped)); }, axes);
   Tensor view = x.detach();
@@ -139,12 +142,14 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 }
 
 Tensor roll(const Tensor& x, int64_t shift, std::optional<Axis> axis) {
+  REEL_DEFER(roll, x, shift, axis);
   if (axis) return roll(x, Shape{shift}, Axes(*axis));
   if (!x.defined()) Tensor::throw_empty("roll");
   return reshape(roll(flatten(x), Shape{shift}, Axes(0)), x.shape());
 }
 
 Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
+  REEL_DEFER(roll, x, shifts, axes);
   Op op("roll", x);
   if (shifts.rank() != axes.list().rank()) {
     op.fail<ValueError>("the shifts {} and the axes {} differ in number", to_string(shifts), to_string(axes.list()));
@@ -154,7 +159,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
   Shape back = shifts;
   for (int i = 0; i < shifts.rank(); ++i) {
     const int along = op.lane_axis(axes.list()[i], x);
-    if (x.numel() <= 1) continue;
+    if (!has_data(x) || x.numel() == 1) continue;
     const int64_t size = x.shape()[along];
     back[i] = -(shifts[i] % size);
     by_axis[along] = (by_axis[along] - back[i] + size) % size;
@@ -168,6 +173,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes) {
 }
 
 Tensor pad(const Tensor& x, const Shape& widths, PadMode mode, const Scalar& value) {
+  REEL_DEFER(pad, x, widths, mode, value);
   const Op op("pad", x);
   if (widths.rank() % 2 != 0 || widths.rank() > 2 * x.dim()) {
     op.fail<ValueError>("the widths {} are not pairs for the last axes of {}", to_string(widths), to_string(x.shape()));
@@ -178,19 +184,25 @@ Tensor pad(const Tensor& x, const Shape& widths, PadMode mode, const Scalar& val
   Shape margins = widths;
   for (int side = 0; side < widths.rank(); ++side) {
     const Margin margin(x, widths, side);
-    if (margin.width >= 0) continue;
-    if (margin.width < -kept.size(margin.axis)) {
+    if (sizes::at_most(0, margin.width)) continue;
+    if (!sizes::at_most(0, sizes::add(op.name(), kept.shape()[margin.axis], margin.width))) {
       op.fail<ValueError>("the widths {} cut more than axis {} of size {} has", to_string(widths), margin.axis,
-                          x.size(margin.axis));
+                          sizes::text(x.shape()[margin.axis]));
     }
-    kept = margin.cut_from(kept, -margin.width);
+    kept = margin.cut_from(kept, sizes::subtract(op.name(), 0, margin.width));
     margins[side] = 0;
   }
   return widen(kept, margins, mode, value);
 }
 
-Tensor tril(const Input& x, int64_t diagonal) { return triangle("tril", x, diagonal, true); }
+Tensor tril(const Input& x, int64_t diagonal) {
+  REEL_DEFER(tril, x, diagonal);
+  return triangle("tril", x, diagonal, true);
+}
 
-Tensor triu(const Input& x, int64_t diagonal) { return triangle("triu", x, diagonal, false); }
+Tensor triu(const Input& x, int64_t diagonal) {
+  REEL_DEFER(triu, x, diagonal);
+  return triangle("triu", x, diagonal, false);
+}
 
 }  // namespace reel

@@ -55,11 +55,11 @@ struct Over {
 // Runs the kernel, unless there is nothing to reduce: then the result is `identity`.
 Tensor reduce(Op& op, Reduction reduction, const Tensor& x, Over over, DType dtype, std::optional<double> identity,
               int64_t divisor = 1) {
-  if (x.numel() == 0 && !identity && over.count(x.shape()) == 0) {
+  if (!has_data(x) && !identity && over.count(x.shape()) == 0) {
     op.fail<ValueError>("an empty axis of shape {} has no extreme", to_string(x.shape()));
   }
   Tensor out = op.output(over.result_shape(x.shape()), dtype);
-  if (x.numel() == 0) {
+  if (!has_data(x)) {
     fill_elements(out, identity.value_or(0));
     return op.finish(std::move(out));
   }
@@ -175,7 +175,7 @@ Tensor running_sum(const Tensor& x, Axis axis, bool reverse) {
       [](Backward& pass, int summed, bool from_end) { pass.pass(0, running_sum(pass.grad(), summed, !from_end)); },
       along, reverse);
   Tensor out = op.output(x.shape(), is_inexact(x.dtype()) ? x.dtype() : int64);
-  if (out.numel() > 0) {
+  if (has_data(out)) {
     op.launch(ScanCall{out.data_ptr(), Packed(op, x, out.dtype()).data(), out.dtype(), lanes_of(op, x.shape(), along),
                        reverse});
   }
@@ -185,64 +185,101 @@ Tensor running_sum(const Tensor& x, Axis axis, bool reverse) {
 }  // namespace
 
 Tensor sum(const Tensor& x) {
+  REEL_DEFER(sum, x);
   if (const autocast::Wide cast; cast) return sum(cast(x));
   return total("sum", x, {}, false);
 }
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(sum, x, axes, keepdims);
   if (const autocast::Wide cast; cast) return sum(cast(x), axes, keepdims);
   return total("sum", x, {"sum", x, axes, keepdims}, false);
 }
 
-Tensor mean(const Tensor& x) { return total("mean", x, {}, true); }
+Tensor mean(const Tensor& x) {
+  REEL_DEFER(mean, x);
+  return total("mean", x, {}, true);
+}
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(mean, x, axes, keepdims);
   return total("mean", x, {"mean", x, axes, keepdims}, true);
 }
 
 Tensor prod(const Tensor& x) {
+  REEL_DEFER(prod, x);
   if (const autocast::Wide cast; cast) return prod(cast(x));
   return product(x, {});
 }
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(prod, x, axes, keepdims);
   if (const autocast::Wide cast; cast) return prod(cast(x), axes, keepdims);
   return product(x, {"prod", x, axes, keepdims});
 }
 
-Tensor var(const Tensor& x) { return variance(x, {}, VarianceOptions{}.correction); }
+Tensor var(const Tensor& x) {
+  REEL_DEFER(var, x);
+  return variance(x, {}, VarianceOptions{}.correction);
+}
 Tensor var(const Tensor& x, const Axes& axes, VarianceOptions options) {
+  REEL_DEFER(var, x, axes, options);
   return variance(x, {"var", x, axes, options.keepdims}, options.correction);
 }
 
-Tensor max(const Tensor& x) { return extreme("max", Reduction::max, x, {}); }
+Tensor max(const Tensor& x) {
+  REEL_DEFER(max, x);
+  return extreme("max", Reduction::max, x, {});
+}
 Tensor max(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(max, x, axes, keepdims);
   return extreme("max", Reduction::max, x, {"max", x, axes, keepdims});
 }
 
-Tensor min(const Tensor& x) { return extreme("min", Reduction::min, x, {}); }
+Tensor min(const Tensor& x) {
+  REEL_DEFER(min, x);
+  return extreme("min", Reduction::min, x, {});
+}
 Tensor min(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(min, x, axes, keepdims);
   return extreme("min", Reduction::min, x, {"min", x, axes, keepdims});
 }
 
-Tensor argmax(const Tensor& x) { return position("argmax", Reduction::argmax, x, {}); }
+Tensor argmax(const Tensor& x) {
+  REEL_DEFER(argmax, x);
+  return position("argmax", Reduction::argmax, x, {});
+}
 Tensor argmax(const Tensor& x, Axis axis, bool keepdims) {
+  REEL_DEFER(argmax, x, axis, keepdims);
   return position("argmax", Reduction::argmax, x, {"argmax", x, axis, keepdims});
 }
 
-Tensor argmin(const Tensor& x) { return position("argmin", Reduction::argmin, x, {}); }
+Tensor argmin(const Tensor& x) {
+  REEL_DEFER(argmin, x);
+  return position("argmin", Reduction::argmin, x, {});
+}
 Tensor argmin(const Tensor& x, Axis axis, bool keepdims) {
+  REEL_DEFER(argmin, x, axis, keepdims);
   return position("argmin", Reduction::argmin, x, {"argmin", x, axis, keepdims});
 }
 
-Tensor any(const Tensor& x) { return truth("any", Reduction::max, x, {}); }
+Tensor any(const Tensor& x) {
+  REEL_DEFER(any, x);
+  return truth("any", Reduction::max, x, {});
+}
 Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(any, x, axes, keepdims);
   return truth("any", Reduction::max, x, {"any", x, axes, keepdims});
 }
 
-Tensor all(const Tensor& x) { return truth("all", Reduction::min, x, {}); }
+Tensor all(const Tensor& x) {
+  REEL_DEFER(all, x);
+  return truth("all", Reduction::min, x, {});
+}
 Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
+  REEL_DEFER(all, x, axes, keepdims);
   return truth("all", Reduction::min, x, {"all", x, axes, keepdims});
 }
 
 Tensor cumsum(const Tensor& x, Axis axis) {
+  REEL_DEFER(cumsum, x, axis);
   if (const autocast::Wide cast; cast) return cumsum(cast(x), axis);
   return running_sum(x, axis, false);
 }

@@ -24,9 +24,9 @@ class RowWrite {
   const RowWrite& from(const Tensor& source, const Tensor& x) const {
     const Op op(op_.name(), x, source);
     const Shape rows = x.dim() == 0 ? index_.shape() : x.shape().with(picking_.axis, index_.shape()[0]);
-    if (source.shape() != rows && (source.dim() > 0 || rows != Shape{1})) {
+    if (!sizes::match(source.dim() == 0 ? Shape{1} : source.shape(), rows)) {
       op.fail<ValueError>("the source has shape {}, but {} indices on axis {} of {} need {}", to_string(source.shape()),
-                          index_.numel(), picking_.axis, to_string(x.shape()), to_string(rows));
+                          sizes::text(index_.shape()[0]), picking_.axis, to_string(x.shape()), to_string(rows));
     }
     if (combine_ == Combine::add) check_combinable(op, x, source);
     return *this;
@@ -72,38 +72,46 @@ void check_mask(const Op& op, const Tensor& x, const Tensor& mask) {
 }  // namespace
 
 Tensor index_add(const Input& x, const Tensor& index, const Tensor& source, Axis axis) {
+  REEL_DEFER(index_add, x, index, source, axis);
   return RowWrite("index_add", x.tensor(), index, axis, Combine::add).from(source, x.tensor()).to_copy(x, source);
 }
 
 const Tensor& index_add_(const Tensor& x, const Tensor& index, const Tensor& source, Axis axis) {
+  REEL_DEFER(index_add_, x, index, source, axis);
   return RowWrite("index_add_", x, index, axis, Combine::add).from(source, x).in_place(x, source);
 }
 
 Tensor index_copy(const Input& x, const Tensor& index, const Tensor& source, Axis axis) {
+  REEL_DEFER(index_copy, x, index, source, axis);
   return RowWrite("index_copy", x.tensor(), index, axis, Combine::assign).from(source, x.tensor()).to_copy(x, source);
 }
 
 const Tensor& index_copy_(const Tensor& x, const Tensor& index, const Tensor& source, Axis axis) {
+  REEL_DEFER(index_copy_, x, index, source, axis);
   return RowWrite("index_copy_", x, index, axis, Combine::assign).from(source, x).in_place(x, source);
 }
 
 Tensor index_fill(const Input& x, const Tensor& index, const Operand& value, Axis axis) {
+  REEL_DEFER(index_fill, x, index, value, axis);
   const RowWrite write("index_fill", x.tensor(), index, axis, Combine::assign);
   return write.to_copy(x, single("index_fill", value));
 }
 
 const Tensor& index_fill_(const Tensor& x, const Tensor& index, const Operand& value, Axis axis) {
+  REEL_DEFER(index_fill_, x, index, value, axis);
   const RowWrite write("index_fill_", x, index, axis, Combine::assign);
   return write.in_place(x, single("index_fill_", value));
 }
 
 Tensor masked_fill(const Input& x, const Tensor& mask, const Operand& value) {
+  REEL_DEFER(masked_fill, x, mask, value);
   const Op op("masked_fill", x.tensor(), mask, value);
   check_mask(op, x.tensor(), mask);
   return where(mask, filler(op.name(), value, x.dtype()), x);
 }
 
 const Tensor& masked_fill_(const Tensor& x, const Tensor& mask, const Operand& value) {
+  REEL_DEFER(masked_fill_, x, mask, value);
   const Op op("masked_fill_", x, mask, value);
   check_mask(op, x, mask);
   check_writable(op.name(), x);

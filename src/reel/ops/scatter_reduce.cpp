@@ -29,7 +29,7 @@ Tensor count_values(const Shape& table, const Tensor& index, Picking picking) {
   for (int axis = 0; picking.pairing == Pairing::rows && axis < shape.rank(); ++axis) {
     if (axis != picking.axis) shape[axis] = 1;
   }
-  const DType dtype = index.numel() < INT32_MAX ? int32 : int64;
+  const DType dtype = element_count(index) < INT32_MAX ? int32 : int64;
   return scatter(zeros(shape, dtype, index.device()), index, 1, picking, Combine::add);
 }
 
@@ -105,14 +105,14 @@ Picking check_scatter(const Op& op, const Tensor& x, const Tensor& index, const 
   check_index_dtype(op, index);
   check_combinable(op, x, source);
   const int along = op.axis(axis, x.dim());
-  if (source.dim() != x.dim() || source.shape().without(along) != x.shape().without(along)) {
+  if (source.dim() != x.dim() || !sizes::match(source.shape().without(along), x.shape().without(along))) {
     op.fail<ValueError>("the source {} must match the input {} in all but axis {}", to_string(source.shape()),
                         to_string(x.shape()), along);
   }
-  if (index.shape() == Shape{source.shape()[along]}) return {op.name(), along, Pairing::rows};
-  if (index.shape() == source.shape()) return {op.name(), along, Pairing::elements};
+  if (sizes::match(index.shape(), Shape{source.shape()[along]})) return {op.name(), along, Pairing::rows};
+  if (sizes::match(index.shape(), source.shape())) return {op.name(), along, Pairing::elements};
   op.fail<ValueError>("the index has shape {}, but the source {} needs its own shape or [{}]", to_string(index.shape()),
-                      to_string(source.shape()), source.shape()[along]);
+                      to_string(source.shape()), sizes::text(source.shape()[along]));
 }
 
 Tensor reduce_into(const char* name, const Input& x, const Tensor& index, const Tensor& source, Reduce reduce,
@@ -170,24 +170,27 @@ Tensor softmax_by_segment(const Tensor& x, const Tensor& ids, int64_t segments, 
 
 Tensor scatter_reduce(const Input& x, const Tensor& index, const Tensor& source, Reduce reduce, Axis axis,
                       bool include_self) {
+  REEL_DEFER(scatter_reduce, x, index, source, reduce, axis, include_self);
   return reduce_into("scatter_reduce", x, index, source, reduce, axis, include_self);
 }
 
 Tensor scatter_add(const Input& x, const Tensor& index, const Tensor& source, Axis axis) {
+  REEL_DEFER(scatter_add, x, index, source, axis);
   return reduce_into("scatter_add", x, index, source, Reduce::sum, axis, true);
 }
 
 Tensor segment_softmax(const Tensor& x, const Tensor& segment_ids, int64_t num_segments, Axis axis) {
+  REEL_DEFER(segment_softmax, x, segment_ids, num_segments, axis);
   const Op op("segment_softmax", x, segment_ids);
   check_index_dtype(op, segment_ids);
   op.refuse_dtype_unless(!is_complex(x.dtype()), x.dtype());
   const int along = op.lane_axis(axis, x);
   if (x.dim() == 0) return squeeze(segment_softmax(flatten(x), flatten(segment_ids), num_segments));
-  if (segment_ids.shape() != Shape{x.shape()[along]}) {
+  if (!sizes::match(segment_ids.shape(), Shape{x.shape()[along]})) {
     op.fail<ValueError>("the ids have shape {}, but axis {} of the input {} needs [{}]", to_string(segment_ids.shape()),
-                        along, to_string(x.shape()), x.shape()[along]);
+                        along, to_string(x.shape()), sizes::text(x.shape()[along]));
   }
-  if (num_segments < 0) op.fail<ValueError>("the number of segments, {}, is negative", num_segments);
+  if (!sizes::at_most(0, num_segments)) op.fail<ValueError>("the number of segments, {}, is negative", num_segments);
   const DType dtype = inexact(x.dtype());
   const Picking picking{op.name(), along, Pairing::rows, false};
   return softmax_by_segment(x.to(accumulation_dtype(dtype)), segment_ids, num_segments, picking).to(dtype);

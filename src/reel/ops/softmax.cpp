@@ -41,23 +41,26 @@ Tensor normalized(const char* name, SoftmaxKind kind, const Tensor& x, Axis axis
                int lane) { pass.pass(0, softmax_gradient(form, pass.last_grad(), y, lane)); },
             Result{}, kind, along);
   Tensor out = op.output(x.shape(), inexact(x.dtype()));
-  if (x.numel() > 0) run_softmax(op, kind, out, x, along);
+  if (has_data(x)) run_softmax(op, kind, out, x, along);
   return op.finish(std::move(out));
 }
 
 }  // namespace
 
 Tensor softmax(const Tensor& x, Axis axis) {
+  REEL_DEFER(softmax, x, axis);
   if (const autocast::Wide cast; cast) return softmax(cast(x), axis);
   return normalized("softmax", SoftmaxKind::softmax, x, axis);
 }
 
 Tensor log_softmax(const Tensor& x, Axis axis) {
+  REEL_DEFER(log_softmax, x, axis);
   if (const autocast::Wide cast; cast) return log_softmax(cast(x), axis);
   return normalized("log_softmax", SoftmaxKind::log_softmax, x, axis);
 }
 
 Tensor logsumexp(const Tensor& x, Axis axis, bool keepdims) {
+  REEL_DEFER(logsumexp, x, axis, keepdims);
   if (const autocast::Wide cast; cast) return logsumexp(cast(x), axis, keepdims);
   Op op("logsumexp", x);
   op.refuse_dtype_unless(!is_complex(x.dtype()), x.dtype());
@@ -72,7 +75,7 @@ Tensor logsumexp(const Tensor& x, Axis axis, bool keepdims) {
       },
       x, Result{}, kept, along);
   Tensor out = op.output(keepdims || x.dim() == 0 ? kept : kept.without(along), inexact(x.dtype()));
-  if (x.numel() > 0) {
+  if (has_data(x)) {
     run_softmax(op, SoftmaxKind::logsumexp, out, x, along);
   } else {
     fill_elements(out, -std::numeric_limits<double>::infinity());

@@ -4,7 +4,7 @@
 namespace reel {
 
 void copy_elements(const Tensor& out, const Tensor& source, Target target) {
-  if (out.numel() == 0) return;
+  if (!has_data(out)) return;
   CopyCall call;
   call.out = buffer_of(out);
   call.in = buffer_of(source);
@@ -14,7 +14,7 @@ void copy_elements(const Tensor& out, const Tensor& source, Target target) {
 }
 
 void fill_elements(const Tensor& out, const Scalar& value, Target target) {
-  if (out.numel() == 0) return;
+  if (!has_data(out)) return;
   FillCall call;
   call.out = buffer_of(out);
   call.value = to_constant(value, out.dtype());
@@ -24,7 +24,7 @@ void fill_elements(const Tensor& out, const Scalar& value, Target target) {
 }
 
 Tensor copy_of(const Op& op, const Tensor& x, DType dtype) {
-  Tensor out = allocate(op.name(), x.shape(), dtype, x.device());
+  Tensor out = in_shape_pass() ? op.output(x.shape(), dtype) : allocate(op.name(), x.shape(), dtype, x.device());
   copy_elements(out, x);
   return out;
 }

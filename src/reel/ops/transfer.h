@@ -60,6 +60,7 @@ inline Tensor reuse(Tensor& claimed) {
 }
 
 inline bool may_overlap(const Tensor& a, const Tensor& b) {
+  if (in_shape_pass()) return false;
   // Layouts count from the start of a storage, so those of two storages cannot be compared.
   return a.impl().storage == b.impl().storage ? a.impl().layout.may_overlap(b.impl().layout) : a.shares_memory(b);
 }

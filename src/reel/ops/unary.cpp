@@ -12,11 +12,18 @@ namespace {
 
 using std::numbers::inv_sqrtpi, std::numbers::ln10, std::numbers::ln2, std::numbers::sqrt2;
 
-// An op of one input. `slope(gradient, saved)` is its chain rule, and `saved` is the input or `Result{}`.
+// An op saves either this or its `Result`.
+struct Argument {};
+const Input& to_save(Argument /*which*/, const Input& x) { return x; }
+Result to_save(Result which, const Input& /*x*/) { return which; }
+
+// An op of one input. `slope(gradient, saved)` is its chain rule.
 template <class Saved, class Slope>
-Tensor unary(const char* name, Formula formula, const Input& x, const Saved& saved, Slope /*slope*/) {
+Tensor unary(const char* name, Formula formula, const Input& x, Saved saved, Slope slope) {
+  REEL_DEFER(unary, name, formula, x, saved, slope);
   Op op(name, x);
-  op.record([](Backward& pass, const Tensor& value) { pass.pass(0, Slope{}(pass.last_grad(), value)); }, saved);
+  op.record([](Backward& pass, const Tensor& value) { pass.pass(0, Slope{}(pass.last_grad(), value)); },
+            to_save(saved, x));
   const bool keeps_integers = (traits_of(formula).domain & kIntegers) != 0;
   return elementwise(op, formula, keeps_integers ? x.dtype() : inexact(x.dtype()), x);
 }
@@ -36,17 +43,19 @@ Tensor fused_gradient(const char* name, const Input& gradient, const Input& valu
 }
 
 template <Formula kFormula, Formula kGradient, class Saved, class Curvature>
-Tensor activation(const char* name, const Input& x, const Saved& saved, Curvature /*curvature*/) {
+Tensor activation(const char* name, const Input& x, Saved saved, Curvature curvature) {
+  REEL_DEFER((activation<kFormula, kGradient>), name, x, saved, curvature);
   Op op(name, x);
   op.record(
       [](Backward& pass, const Tensor& value) {
         pass.pass(0, fused_gradient<kGradient, Curvature>(pass.node().name(), pass.last_grad(), value));
       },
-      saved);
+      to_save(saved, x));
   return elementwise(op, kFormula, inexact(x.dtype()), x);
 }
 
 Tensor rounding(const char* name, Formula formula, const Input& x) {
+  REEL_DEFER(rounding, name, formula, x);
   Op op(name, x);
   if (!is_inexact(x.dtype())) return op.finish(copy_of(op, x.tensor(), x.dtype()));
   op.record_zero_gradient();
@@ -91,6 +100,7 @@ Tensor elu_gradient(const Input& gradient, const Input& x, double alpha) {
 }  // namespace
 
 Tensor neg(const Input& x) {
+  REEL_DEFER(neg, x);
   Op op("neg", x);
   if (x.dtype() == bool_) op.fail<TypeError>("not defined for bool; use logical_not, or cast");
   op.record([](Backward& pass) { pass.pass(0, -pass.last_grad()); });
@@ -98,12 +108,14 @@ Tensor neg(const Input& x) {
 }
 
 Tensor abs(const Input& x) {
+  REEL_DEFER(abs, x);
   Op op("abs", x);
   op.record([](Backward& pass, const Tensor& value) { pass.pass(0, pass.last_grad() * sign(value)); }, x);
   return apply_formula<1>(op, Formula::abs, x.dtype(), real_dtype(x.dtype()), {&x});
 }
 
 Tensor sign(const Input& x) {
+  REEL_DEFER(sign, x);
   Op op("sign", x);
   if (is_complex(x.dtype())) {
     // Only the part of the gradient along the circle moves a unit number.
@@ -121,6 +133,7 @@ Tensor sign(const Input& x) {
 }
 
 Tensor conj(const Tensor& x) {
+  REEL_DEFER(conj, x);
   Op op("conj", x);
   if (!is_complex(x.dtype())) return x;
   op.record([](Backward& pass) { pass.pass(0, conj(pass.grad())); });
@@ -128,11 +141,13 @@ Tensor conj(const Tensor& x) {
 }
 
 Tensor real(const Tensor& x) {
+  REEL_DEFER(real, x);
   const Op op("real", x);
   return x.to(real_dtype(x.dtype()));
 }
 
 Tensor imag(const Tensor& x) {
+  REEL_DEFER(imag, x);
   Op op("imag", x);
   if (!is_complex(x.dtype())) {
     op.record_zero_gradient();
@@ -150,10 +165,12 @@ Tensor trunc(const Input& x) { return rounding("trunc", Formula::trunc, x); }
 
 Tensor square(const Input& x) {
   if (const autocast::Wide cast; cast) return square(cast(x));
-  return unary("square", Formula::square, x, x, [](const Input& g, const Tensor& v) { return chain(g, v) * 2; });
+  return unary("square", Formula::square, x, Argument{},
+               [](const Input& g, const Tensor& v) { return chain(g, v) * 2; });
 }
 
 Tensor reciprocal(const Input& x) {
+  REEL_DEFER(reciprocal, x);
   if (const autocast::Wide cast; cast) return reciprocal(cast(x));
   Op op("reciprocal", x);
   op.record([](Backward& pass, const Tensor& y) { pass.pass(0, -chain(pass.last_grad(), square(y))); }, Result{});
@@ -177,35 +194,35 @@ Tensor exp(const Input& x) {
 
 Tensor expm1(const Input& x) {
   if (const autocast::Wide cast; cast) return expm1(cast(x));
-  return unary("expm1", Formula::expm1, x, x, [](const Input& g, const Tensor& v) { return g * exp(v); });
+  return unary("expm1", Formula::expm1, x, Argument{}, [](const Input& g, const Tensor& v) { return g * exp(v); });
 }
 
 Tensor log(const Input& x) {
   if (const autocast::Wide cast; cast) return log(cast(x));
-  return unary("log", Formula::log, x, x, [](const Input& g, const Tensor& v) { return g / conj(v); });
+  return unary("log", Formula::log, x, Argument{}, [](const Input& g, const Tensor& v) { return g / conj(v); });
 }
 
 Tensor log1p(const Input& x) {
   if (const autocast::Wide cast; cast) return log1p(cast(x));
-  return unary("log1p", Formula::log1p, x, x, [](const Input& g, const Tensor& v) { return g / (v + 1); });
+  return unary("log1p", Formula::log1p, x, Argument{}, [](const Input& g, const Tensor& v) { return g / (v + 1); });
 }
 
 Tensor log2(const Input& x) {
   if (const autocast::Wide cast; cast) return log2(cast(x));
-  return unary("log2", Formula::log2, x, x, [](const Input& g, const Tensor& v) { return g / (v * ln2); });
+  return unary("log2", Formula::log2, x, Argument{}, [](const Input& g, const Tensor& v) { return g / (v * ln2); });
 }
 
 Tensor log10(const Input& x) {
   if (const autocast::Wide cast; cast) return log10(cast(x));
-  return unary("log10", Formula::log10, x, x, [](const Input& g, const Tensor& v) { return g / (v * ln10); });
+  return unary("log10", Formula::log10, x, Argument{}, [](const Input& g, const Tensor& v) { return g / (v * ln10); });
 }
 
 Tensor sin(const Input& x) {
-  return unary("sin", Formula::sin, x, x, [](const Input& g, const Tensor& v) { return chain(g, cos(v)); });
+  return unary("sin", Formula::sin, x, Argument{}, [](const Input& g, const Tensor& v) { return chain(g, cos(v)); });
 }
 
 Tensor cos(const Input& x) {
-  return unary("cos", Formula::cos, x, x, [](const Input& g, const Tensor& v) { return -chain(g, sin(v)); });
+  return unary("cos", Formula::cos, x, Argument{}, [](const Input& g, const Tensor& v) { return -chain(g, sin(v)); });
 }
 
 Tensor tan(const Input& x) {
@@ -216,30 +233,33 @@ Tensor tan(const Input& x) {
 
 Tensor asin(const Input& x) {
   if (const autocast::Wide cast; cast) return asin(cast(x));
-  return unary("asin", Formula::asin, x, x, [](const Input& g, const Tensor& v) { return g * rsqrt(1 - square(v)); });
+  return unary("asin", Formula::asin, x, Argument{},
+               [](const Input& g, const Tensor& v) { return g * rsqrt(1 - square(v)); });
 }
 
 Tensor acos(const Input& x) {
   if (const autocast::Wide cast; cast) return acos(cast(x));
-  return unary("acos", Formula::acos, x, x, [](const Input& g, const Tensor& v) { return g * -rsqrt(1 - square(v)); });
+  return unary("acos", Formula::acos, x, Argument{},
+               [](const Input& g, const Tensor& v) { return g * -rsqrt(1 - square(v)); });
 }
 
 Tensor atan(const Input& x) {
-  return unary("atan", Formula::atan, x, x, [](const Input& g, const Tensor& v) { return g / (square(v) + 1); });
+  return unary("atan", Formula::atan, x, Argument{},
+               [](const Input& g, const Tensor& v) { return g / (square(v) + 1); });
 }
 
 Tensor sinh(const Input& x) {
   if (const autocast::Wide cast; cast) return sinh(cast(x));
-  return unary("sinh", Formula::sinh, x, x, [](const Input& g, const Tensor& v) { return chain(g, cosh(v)); });
+  return unary("sinh", Formula::sinh, x, Argument{}, [](const Input& g, const Tensor& v) { return chain(g, cosh(v)); });
 }
 
 Tensor cosh(const Input& x) {
   if (const autocast::Wide cast; cast) return cosh(cast(x));
-  return unary("cosh", Formula::cosh, x, x, [](const Input& g, const Tensor& v) { return chain(g, sinh(v)); });
+  return unary("cosh", Formula::cosh, x, Argument{}, [](const Input& g, const Tensor& v) { return chain(g, sinh(v)); });
 }
 
 Tensor erf(const Input& x) {
-  return unary("erf", Formula::erf, x, x,
+  return unary("erf", Formula::erf, x, Argument{},
                [](const Input& g, const Tensor& v) { return g * (exp(-square(v)) * (2 * inv_sqrtpi)); });
 }
 
@@ -247,11 +267,15 @@ Tensor relu(const Input& x) {
   return unary("relu", Formula::relu, x, Result{}, [](const Input& g, const Tensor& y) { return relu_gradient(g, y); });
 }
 
-Tensor leaky_relu(const Input& x, double negative_slope) { return leak(x, x, negative_slope); }
+Tensor leaky_relu(const Input& x, double negative_slope) {
+  REEL_DEFER(leaky_relu, x, negative_slope);
+  return leak(x, x, negative_slope);
+}
 
 Tensor softplus(const Input& x) {
   if (const autocast::Wide cast; cast) return softplus(cast(x));
-  return unary("softplus", Formula::softplus, x, x, [](const Input& g, const Tensor& v) { return g * sigmoid(v); });
+  return unary("softplus", Formula::softplus, x, Argument{},
+               [](const Input& g, const Tensor& v) { return g * sigmoid(v); });
 }
 
 Tensor tanh(const Input& x) {
@@ -265,16 +289,17 @@ Tensor sigmoid(const Input& x) {
 
 Tensor log_sigmoid(const Input& x) {
   return activation<Formula::log_sigmoid, Formula::log_sigmoid_gradient>(
-      "log_sigmoid", x, x, [](const Tensor& v) { return -(sigmoid(v) * sigmoid(-v)); });
+      "log_sigmoid", x, Argument{}, [](const Tensor& v) { return -(sigmoid(v) * sigmoid(-v)); });
 }
 
 Tensor gelu(const Input& x) {
-  return activation<Formula::gelu, Formula::gelu_gradient>(
-      "gelu", x, x, [](const Tensor& v) { return exp(square(v) * -0.5) * (2 - square(v)) * (inv_sqrtpi / sqrt2); });
+  return activation<Formula::gelu, Formula::gelu_gradient>("gelu", x, Argument{}, [](const Tensor& v) {
+    return exp(square(v) * -0.5) * (2 - square(v)) * (inv_sqrtpi / sqrt2);
+  });
 }
 
 Tensor gelu_tanh(const Input& x) {
-  return activation<Formula::gelu_tanh, Formula::gelu_tanh_gradient>("gelu_tanh", x, x, [](const Tensor& v) {
+  return activation<Formula::gelu_tanh, Formula::gelu_tanh_gradient>("gelu_tanh", x, Argument{}, [](const Tensor& v) {
     // The function is v * sigmoid(z), with z = kLinear * v + kCubic * v^3.
     constexpr double kLinear = 2 * sqrt2 * inv_sqrtpi;
     constexpr double kCubic = kLinear * 0.044715;
@@ -287,6 +312,7 @@ Tensor gelu_tanh(const Input& x) {
 }
 
 Tensor elu(const Input& x, double alpha) {
+  REEL_DEFER(elu, x, alpha);
   Op op("elu", x);
   op.record(
       [](Backward& pass, const Tensor& at, double depth) { pass.pass(0, elu_gradient(pass.last_grad(), at, depth)); },
@@ -295,7 +321,7 @@ Tensor elu(const Input& x, double alpha) {
 }
 
 Tensor silu(const Input& x) {
-  return activation<Formula::silu, Formula::silu_gradient>("silu", x, x, [](const Tensor& v) {
+  return activation<Formula::silu, Formula::silu_gradient>("silu", x, Argument{}, [](const Tensor& v) {
     const Tensor gate = sigmoid(v);
     return gate * (1 - gate) * (2 + v * (1 - gate * 2));
   });

@@ -20,6 +20,7 @@ inline void check_combinable(const Op& op, const Tensor& x, const Tensor& source
 /// Throws a `ValueError` with the literal `message` if any of `is_bad` holds. The host does not read that: a GPU
 /// reports the message when it would a bad index.
 inline void refuse_any(const Op& op, const Tensor& is_bad, const char* message) {
+  if (in_shape_pass()) return;
   check_indices(op, is_bad.to(int32), {message, 1, IndexBounds::kNoAxis, false});
 }
 

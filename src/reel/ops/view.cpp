@@ -13,6 +13,7 @@ Tensor sliced(Op& op, const Tensor& x, int axis, Run run) {
 }
 
 Tensor selected(const char* name, const Tensor& x, Axis along, int64_t position) {
+  REEL_DEFER(selected, name, x, along, position);
   Op op(name, x);
   if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor; read it with item()");
   const int axis = op.axis(along, x.dim());
@@ -22,6 +23,7 @@ Tensor selected(const char* name, const Tensor& x, Axis along, int64_t position)
 
 // `shape` has as many elements as `x`.
 Tensor reshaped(Op& op, const Tensor& x, const Shape& shape) {
+  if (x.is_placeholder()) return view_of_placeholder(x, shape);
   op.record([](Backward& pass) { pass.pass(0, reshape(pass.grad(), pass.input(0).shape)); });
   if (const std::optional<Layout> layout = x.impl().layout.reshaped(shape)) {
     return finish_view(op, x, [&] { return *layout; });
@@ -51,6 +53,7 @@ Tensor index_select_strided(const Tensor& x, int64_t position, Axis axis) {
 }
 
 Tensor slice(const Tensor& x, Axis axis, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
+  REEL_DEFER(slice, x, axis, start, stop, step);
   Op op("slice", x);
   if (x.dim() == 0) op.fail<TooManyIndices>("too many indices for a 0-D tensor");
   const int along = op.axis(axis, x.dim());
@@ -58,23 +61,27 @@ Tensor slice(const Tensor& x, Axis axis, std::optional<int64_t> start, std::opti
 }
 
 Tensor narrow(const Tensor& x, Axis axis, int64_t start, int64_t length) {
+  REEL_DEFER(narrow, x, axis, start, length);
   Op op("narrow", x);
   const int along = op.axis(axis, x.dim());
   const int64_t size = x.shape()[along];
-  if (length < 0) op.fail<ValueError>("the length {} is negative", length);
-  const int64_t first = start < 0 ? start + size : start;
-  if (first < 0 || length > size - first) {
-    op.fail<IndexError>("{} positions from {} are out of range for axis {} of size {}", length, start, along, size);
+  op.refuse_negative("length", length);
+  const int64_t first = sizes::from_front(op.name(), start, size);
+  if (!sizes::at_most(0, first) || !sizes::at_most(length, sizes::subtract(op.name(), size, first))) {
+    op.fail<IndexError>("{} positions from {} are out of range for axis {} of size {}", sizes::text(length),
+                        sizes::text(start), along, sizes::text(size));
   }
   return sliced(op, x, along, {first, length, 1});
 }
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
+  REEL_DEFER(reshape, x, shape);
   Op op("reshape", x);
-  return reshaped(op, x, infer_shape(op.name(), shape, x.numel()));
+  return reshaped(op, x, infer_shape(op.name(), shape, element_count(x)));
 }
 
 Tensor flatten(const Tensor& x, Axis first, Axis last) {
+  REEL_DEFER(flatten, x, first, last);
   Op op("flatten", x);
   const int begin = op.lane_axis(first, x);
   const int end = std::min(op.lane_axis(last, x) + 1, x.shape().rank());
@@ -87,27 +94,31 @@ Tensor flatten(const Tensor& x, Axis first, Axis last) {
 }
 
 Tensor squeeze(const Tensor& x) {
+  REEL_DEFER(squeeze, x);
   Op op("squeeze", x);
   Shape shape;
   for (const int64_t size : x.shape()) {
-    if (size != 1) shape.push_back(size);
+    if (op.known(size, "whether its axis goes") != 1) shape.push_back(size);
   }
   return reshaped(op, x, shape);
 }
 
 Tensor squeeze(const Tensor& x, Axis axis) {
+  REEL_DEFER(squeeze, x, axis);
   Op op("squeeze", x);
   const int along = op.lane_axis(axis, x);
-  return reshaped(op, x, x.dim() > 0 && x.shape()[along] == 1 ? x.shape().without(along) : x.shape());
+  return reshaped(op, x, x.dim() > 0 && sizes::match(x.shape()[along], 1) ? x.shape().without(along) : x.shape());
 }
 
 Tensor unsqueeze(const Tensor& x, Axis axis) {
+  REEL_DEFER(unsqueeze, x, axis);
   Op op("unsqueeze", x);
   if (x.dim() == kMaxRank) op.fail<ValueError>("a tensor can have at most {} axes", kMaxRank);
   return reshaped(op, x, x.shape().with_new(op.axis(axis, x.dim() + 1), 1));
 }
 
 Tensor transpose(const Tensor& x, Axis first, Axis second) {
+  REEL_DEFER(transpose, x, first, second);
   Op op("transpose", x);
   const int a = op.lane_axis(first, x);
   const int b = op.lane_axis(second, x);
@@ -117,6 +128,7 @@ Tensor transpose(const Tensor& x, Axis first, Axis second) {
 }
 
 Tensor permute(const Tensor& x, const Shape& axes) {
+  REEL_DEFER(permute, x, axes);
   Op op("permute", x);
   Shape order;
   unsigned seen = 0;
@@ -133,14 +145,14 @@ Tensor permute(const Tensor& x, const Shape& axes) {
 }
 
 Tensor expand(const Tensor& x, const Shape& shape) {
+  REEL_DEFER(expand, x, shape);
   Op op("expand", x);
   Shape wider = shape;
   const int added = shape.rank() - x.shape().rank();
   for (int axis = std::max(added, 0); added >= 0 && axis < shape.rank(); ++axis) {
     if (shape[axis] == -1) wider[axis] = x.shape()[axis - added];
   }
-  Strides unused;
-  lay_out(op.name(), wider, unused);
+  sizes::count(op.name(), wider);
   if (!sizes::fits(x.shape(), wider)) {
     op.fail<ValueError>("the shape {} does not broadcast to {}", to_string(x.shape()), to_string(shape));
   }

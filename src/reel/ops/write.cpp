@@ -64,6 +64,7 @@ void finish_write(Op& op, const Tensor& target) {
 }
 
 void assign(const char* name, const Tensor& target, const Operand& value) {
+  REEL_DEFER(assign, name, target, value);
   check_target(name, target, value);
   if (!value.is_tensor()) check_fits(name, value.scalar(), target.dtype());
   const Tensor base = base_of(target);
@@ -83,6 +84,7 @@ void assign(const char* name, const Tensor& target, const Operand& value) {
 
 void assign_combined(const char* name, const Tensor& target, const Operand& other, Formula formula,
                      Tensor (*compute)(const Operand&, const Operand&)) {
+  REEL_DEFER(assign_combined, name, target, other, formula, compute);
   check_target(name, target, other);
   Op op(name, target, other);
   const Operand old(target);

@@ -1,4 +1,5 @@
 #include <reel/autograd/autocast.h>
+#include <reel/core/scoped.h>
 #include <reel/ops/tape.h>
 #include <reel/program/listing.h>
 
@@ -22,40 +23,53 @@ void add_ancestors(const char* op, const Tensor& x, std::vector<Listing::Ancesto
   }
 }
 
-// Fills in what a statement depends on.
-class Dependencies final : public ArgumentVisitor {
+// Puts a stand-in in the place of each tensor among a statement's arguments, and fills in what it depends on.
+class StandIns final : public ArgumentVisitor {
  public:
-  Dependencies(const Listing& listing, Listing::Statement& statement) : listing_(listing), statement_(statement) {}
+  struct Entry {
+    Tensor stand_in;
+    std::optional<size_t> value;  // Nothing for a tensor from outside.
+  };
+
+  StandIns(Listing& listing, Listing::Statement& statement) : listing_(listing), statement_(statement) {}
 
   void tensor(Tensor& x) override {
-    const bool is_target = std::exchange(is_first_, false) && statement_.effect == Effect::write;
+    std::optional<size_t> value;
     if (x.is_placeholder()) {
       check_own(Placeholder::of(x).trace.get());
-      return statement_.reads.push_back(Placeholder::of(x).value);
+      value = Placeholder::of(x).value;
+      if (!value) fail<Error>(statement_.op, "the tensor was kept from a shape pass, and stands for no value");
+      statement_.reads.push_back(*value);
+    } else {
+      add_ancestors(statement_.op, x, statement_.ancestors);
     }
-    if (is_target) {
-      fail<Error>(statement_.op,
-                  "the target is not a placeholder, so it cannot take a value that is not known yet; "
-                  "write to program.read(target)");
-    }
-    add_ancestors(statement_.op, x, statement_.ancestors);
+    Shape shape = x.shape();
+    for (int axis = 0; axis < shape.rank(); ++axis) settle(shape[axis]);
+    x = Placeholder::make(listing_, shape, x.dtype());
+    entries.push_back({x, value});
   }
 
   void integer(int64_t& value) override {
-    const sizes::Solver* const solver = sizes::Solver::find(value);
-    if (solver == nullptr) return;
-    check_own(solver);
+    if (!sizes::is_symbol(value)) return;
+    check_own(&sizes::Solver::of(value, value));
     listing_.collect_atoms(value, statement_.atoms);
+    settle(value);
   }
+
+  std::vector<Entry> entries;
 
  private:
   void check_own(const sizes::Solver* solver) const {
     if (solver != &listing_) fail<ValueError>(statement_.op, "the arguments belong to two different programs");
   }
 
-  const Listing& listing_;
+  // Only to a number: a size that is tied to another input's must not come to need that feed.
+  void settle(int64_t& size) const {
+    if (const int64_t resolved = listing_.resolved(size); !sizes::is_symbol(resolved)) size = resolved;
+  }
+
+  Listing& listing_;
   Listing::Statement& statement_;
-  bool is_first_ = true;
 };
 
 class Printer final : public ArgumentVisitor {
@@ -63,7 +77,7 @@ class Printer final : public ArgumentVisitor {
   explicit Printer(const Listing& listing) : listing_(listing) {}
 
   void tensor(Tensor& x) override {
-    if (x.is_placeholder()) return word(listing_.name_of(Placeholder::of(x).value));
+    if (x.is_placeholder()) return word(listing_.name_of(Placeholder::of(x).value.value()));
     word(fmt::format("<{} {} {}>", x.requires_grad() ? "parameter" : "constant", name_of(x.dtype()),
                      to_string(x.shape())));
   }
@@ -95,33 +109,21 @@ class Printer final : public ArgumentVisitor {
 
 }  // namespace
 
-Trace::Mark Listing::begin(const char* op) {
-  if (is_closed_) fail<Error>(op, "the tensor is a placeholder of a Program that no longer exists");
-  current_op_ = op;
-  return {statements_.size(), constraints().size()};
-}
-
-// The values of dropped statements keep their numbers, and no placeholder for them is left.
-void Listing::roll_back(Mark mark) noexcept {
-  while (statements_.size() > mark.statements) statements_.pop_back();
-  drop_constraints_from(mark.constraints);
-}
-
 int64_t Listing::unknown_size(std::optional<int64_t> bound) {
   return bound == 0 ? 0 : make_free(fmt::format("u{}", unknown_symbols_++), bound);
 }
 
 Tensor Listing::add_value(Value value) {
-  Tensor placeholder = Placeholder::make(*this, values_.size(), value.spec);
-  for (int axis = 0; axis < value.spec.shape.rank(); ++axis) {
-    if (const auto atom = free_atom(value.spec.shape[axis])) origins_.try_emplace(*atom, Origin{values_.size(), axis});
+  Tensor placeholder = Placeholder::make(*this, value.shape, value.dtype, values_.size());
+  for (int axis = 0; axis < value.shape.rank(); ++axis) {
+    if (const auto atom = free_atom(value.shape[axis])) origins_.try_emplace(*atom, Origin{values_.size(), axis});
   }
   values_.push_back(std::move(value));
   return placeholder;
 }
 
 Tensor Listing::input(const std::string& name, const Shape& shape, DType dtype) {
-  const Deferral all_or_nothing(*this, "input");
+  current_op_ = "input";
   if (name.empty()) fail<ValueError>("input", "the name is empty");
   if (inputs_.contains(name)) fail<ValueError>("input", "there already is an input called \"{}\"", name);
   for (const int64_t size : shape) {
@@ -130,6 +132,9 @@ Tensor Listing::input(const std::string& name, const Shape& shape, DType dtype) 
                        to_string(shape), name);
     }
   }
+  Shape numbers = shape;
+  for (int axis = 0; axis < shape.rank(); ++axis) numbers[axis] = std::max<int64_t>(shape[axis], 0);
+  sizes::count("input", numbers);
   // A tied size gets an atom of its own too, so that this input can be fed without the other.
   Shape own = shape;
   for (int axis = 0; axis < shape.rank(); ++axis) {
@@ -137,24 +142,56 @@ Tensor Listing::input(const std::string& name, const Shape& shape, DType dtype) 
     own[axis] = make_free(fmt::format("s{}", input_symbols_++), std::nullopt);
     if (shape[axis] != -1) unify(shape[axis], own[axis]);
   }
-  Tensor placeholder = add_value({{own, dtype, Device::cpu()}, values_.size(), name});
+  Tensor placeholder = add_value({own, dtype, values_.size(), Source::feed, name});
   inputs_[name] = values_.size() - 1;
   return placeholder;
 }
 
-std::vector<Tensor> Listing::append(const char* op, Ref<Deferred> call, std::span<const Spec> results, Effect effect) {
-  Statement statement{op, std::move(call), effect, is_recording, autocast_dtype()};
-  Dependencies dependencies(*this, statement);
-  statement.call->visit(dependencies, nullptr);
-  std::vector<Tensor> placeholders;
-  for (const Spec& spec : results) {
-    const bool is_view = effect == Effect::view && !statement.reads.empty();
-    statement.results.push_back(values_.size());
-    placeholders.push_back(
-        add_value({spec, is_view ? values_[statement.reads[0]].memory : values_.size(), "", statements_.size()}));
+std::vector<Tensor> Listing::record(const char* op, Ref<Deferred> call, Effect effect) {
+  if (is_closed_) fail<Error>(op, "the tensor is a placeholder of a Program that no longer exists");
+  current_op_ = op;
+  const size_t constraint_count = constraints().size();
+  try {
+    return append({op, std::move(call), effect, is_recording, autocast_dtype()});
+  } catch (...) {
+    drop_constraints_from(constraint_count);
+    throw;
+  }
+}
+
+std::vector<Tensor> Listing::append(Statement statement) {
+  StandIns arguments(*this, statement);
+  std::vector<Tensor> results;
+  {
+    const Scoped inferring(shape_pass, this);
+    const Scoped unobserved(innermost_observer, nullptr);
+    statement.call->visit(arguments, &results);
+  }
+  for (const auto& [stand_in, value] : arguments.entries) {
+    if (stand_in.impl().storage->version() == 0) continue;
+    if (value && values_[values_[*value].memory].source != Source::outside) {
+      statement.writes.push_back(*value);
+    } else if (results.empty()) {
+      fail<Error>(statement.op,
+                  "the target is not a placeholder, so it cannot take a value that is not known yet; "
+                  "write to program.read(target), and fetch that");
+    } else {
+      statement.updates_outside = true;
+    }
+  }
+  for (Tensor& result : results) {
+    statement.results.push_back(result.defined() ? std::optional(values_.size()) : std::nullopt);
+    if (!result.defined()) continue;
+    Value value{result.shape(), result.dtype(), values_.size()};
+    for (const auto& [stand_in, viewed] : arguments.entries) {
+      if (stand_in.impl().storage != result.impl().storage) continue;
+      if (viewed) value.memory = values_[*viewed].memory;
+      if (!viewed) value.source = statement.effect == Effect::read ? Source::feed : Source::outside;
+    }
+    result = add_value(std::move(value));
   }
   statements_.push_back(std::move(statement));
-  return placeholders;
+  return results;
 }
 
 void Listing::close() noexcept {
@@ -163,25 +200,31 @@ void Listing::close() noexcept {
 }
 
 std::string Listing::name_of(size_t value) const {
-  return values_[value].statement ? fmt::format("%{}", value) : fmt::format("\"{}\"", values_[value].feed);
+  return values_[value].feed.empty() ? fmt::format("%{}", value) : fmt::format("\"{}\"", values_[value].feed);
 }
 
 std::string Listing::text() {
   const std::lock_guard lock(mutex());
   const auto typed = [&](size_t value) {
-    const Spec& spec = values_[value].spec;
-    return fmt::format("{}: {} {}", name_of(value), reel::name_of(spec.dtype), to_string(spec.shape));
+    return fmt::format("{}: {} {}", name_of(value), reel::name_of(values_[value].dtype),
+                       to_string(values_[value].shape));
   };
   std::string lines;
   for (size_t value = 0; value < values_.size(); ++value) {
-    if (!values_[value].statement) lines += fmt::format("input {}\n", typed(value));
+    if (!values_[value].feed.empty()) lines += fmt::format("input {}\n", typed(value));
   }
   for (const Statement& statement : statements_) {
-    for (const size_t value : statement.results)
-      lines += typed(value) + (value == statement.results.back() ? " = " : ", ");
+    std::string results;
+    for (const std::optional<size_t> value : statement.results) {
+      if (value) results += (results.empty() ? "" : ", ") + typed(*value);
+    }
+    if (!results.empty()) lines += results + " = ";
     Printer arguments(*this);
     statement.call->visit(arguments, nullptr);
-    lines += fmt::format("{}({}){}\n", statement.op, arguments.text, statement.is_recording ? "" : " under NoGrad");
+    lines += fmt::format("{}({})", statement.op, arguments.text);
+    if (!statement.is_recording) lines += " under NoGrad";
+    if (statement.autocast) lines += fmt::format(" under Autocast({})", reel::name_of(*statement.autocast));
+    lines += '\n';
   }
   for (const Constraint& constraint : constraints()) {
     lines += fmt::format("{} needs {} = {}\n", constraint.op, text_of(constraint.left), text_of(constraint.right));

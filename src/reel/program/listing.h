@@ -12,11 +12,18 @@ namespace reel {
 /// cycle by closing it.
 class Listing final : public Symbols {
  public:
+  enum class Source : uint8_t {
+    op,
+    feed,     ///< An input, or what `read` gives. A write to it goes to a copy.
+    outside,  ///< A view of a tensor that is not a placeholder.
+  };
+
   struct Value {
-    Spec spec;
-    size_t memory;                      ///< The first value whose memory it may share.
-    std::string feed{};                 ///< The name of an input.
-    std::optional<size_t> statement{};  ///< Or what computes it.
+    Shape shape;
+    DType dtype;
+    size_t memory;  ///< The first value whose memory it may share.
+    Source source = Source::op;
+    std::string feed{};  ///< The name of an input.
   };
 
   /// A leaf that an argument was computed from before the program ran.
@@ -31,9 +38,11 @@ class Listing final : public Symbols {
     Effect effect;
     bool is_recording;
     std::optional<DType> autocast;
-    std::vector<size_t> reads{};  ///< The values among its arguments, in order.
-    std::vector<size_t> atoms{};  ///< The free sizes among them.
-    std::vector<size_t> results{};
+    std::vector<size_t> reads{};                   ///< The values among its arguments, in order.
+    std::vector<size_t> writes{};                  ///< Those of them that it writes to.
+    std::vector<size_t> atoms{};                   ///< The free sizes among its arguments.
+    std::vector<std::optional<size_t>> results{};  ///< Nothing for an empty handle.
+    bool updates_outside = false;                  ///< As `batch_norm` does its running statistics.
     std::vector<Ancestor> ancestors{};
   };
 
@@ -43,10 +52,8 @@ class Listing final : public Symbols {
     int axis;
   };
 
-  Mark begin(const char* op) override;
-  void roll_back(Mark mark) noexcept override;
   int64_t unknown_size(std::optional<int64_t> bound) override;
-  std::vector<Tensor> append(const char* op, Ref<Deferred> call, std::span<const Spec> results, Effect effect) override;
+  std::vector<Tensor> record(const char* op, Ref<Deferred> call, Effect effect) override;
 
   Tensor input(const std::string& name, const Shape& shape, DType dtype);
   void close() noexcept;
@@ -60,6 +67,7 @@ class Listing final : public Symbols {
   std::string text();
 
  private:
+  std::vector<Tensor> append(Statement statement);
   Tensor add_value(Value value);
 
   std::vector<Value> values_;

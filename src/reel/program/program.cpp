@@ -34,9 +34,8 @@ Tensor Program::input(const std::string& name, const Shape& shape, DType dtype) 
 
 Tensor Program::read(const Tensor& x) {
   if (!x.defined()) Tensor::throw_empty("read");
-  const auto same = [](Tensor value) { return value; };
-  return listing_in(listing_).append("read", make_ref<DeferredCall<decltype(same), Tensor>>(same, x),
-                                     std::array{Spec{x.shape(), x.dtype(), x.device()}}, Effect::view)[0];
+  const auto same = [](Tensor& value) { return value; };
+  return listing_in(listing_).record("read", make_ref<DeferredCall<Tensor, Tensor>>(same, x), Effect::read)[0];
 }
 
 std::vector<Tensor> Program::run(const std::map<std::string, Tensor>& feeds, const std::vector<Tensor>& fetches) const {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr const char* kName = "run";
 
+size_t number_of(const Tensor& placeholder) { return Placeholder::of(placeholder).value.value(); }
+
 class Run final : ArgumentVisitor {
  public:
   explicit Run(Listing& listing)
@@ -24,18 +26,17 @@ class Run final : ArgumentVisitor {
     choose_statements();
     take_feeds(feeds);
     const bool is_tracking = is_recording;
-    const std::optional<DType> autocast = autocast_dtype();
     for (size_t i = 0; i < is_needed_.size(); ++i) {
       if (!is_needed_[i]) continue;
       const Listing::Statement& statement = listing_.statements()[i];
       const GradMode mode(statement.is_recording && (is_tracking || differentiates_));
-      const Autocast precision(statement.autocast ? statement.autocast : autocast);
+      const Autocast precision(statement.autocast);
       execute(statement);
     }
     std::vector<Tensor> results;
     results.reserve(fetches.size());
     for (const Tensor& fetch : fetches) {
-      const Tensor& result = slots_[Placeholder::of(fetch).value].tensor;
+      const Tensor& result = slots_[number_of(fetch)].tensor;
       results.push_back(is_tracking ? result : result.detach());
     }
     return results;
@@ -57,7 +58,7 @@ class Run final : ArgumentVisitor {
     if (!fetch.is_placeholder() || Placeholder::of(fetch).trace.get() != &listing_) {
       fail<ValueError>(kName, "fetch {} is not a placeholder of this program", position);
     }
-    return Placeholder::of(fetch).value;
+    return number_of(fetch);
   }
 
   Slot& memory_of(size_t value) { return slots_[listing_.values()[value].memory]; }
@@ -72,12 +73,11 @@ class Run final : ArgumentVisitor {
   void choose_statements() {
     for (size_t i = is_needed_.size(); i-- > 0;) {
       const Listing::Statement& statement = listing_.statements()[i];
-      const bool writes = statement.effect == Effect::write;
       is_needed_[i] =
-          writes ? memory_of(statement.reads[0]).is_memory_needed
-                 : std::ranges::any_of(statement.results, [&](size_t value) { return slots_[value].is_needed; });
+          std::ranges::any_of(statement.writes, [&](size_t value) { return memory_of(value).is_memory_needed; }) ||
+          std::ranges::any_of(statement.results, [&](auto value) { return value && slots_[*value].is_needed; });
       if (!is_needed_[i]) continue;
-      if (writes) memory_of(statement.reads[0]).is_written = true;
+      for (const size_t value : statement.writes) memory_of(value).is_written = true;
       for (const size_t value : statement.reads) need(value).uses += 1;
       for (const size_t atom : statement.atoms) need(listing_.origins().at(atom).value);
       if (statement.effect != Effect::differentiate) continue;
@@ -92,7 +92,7 @@ class Run final : ArgumentVisitor {
       const auto input = listing_.inputs().find(name);
       if (input == listing_.inputs().end())
         fail<ValueError>(kName, "there is no input called \"{}\"; {}", name, input_names());
-      check_feed(name, feed, listing_.values()[input->second].spec);
+      check_feed(name, feed, listing_.values()[input->second]);
       if (feed.device().is_cuda()) on_gpu = &name;
     }
     if (on_gpu != nullptr) device_ = feeds.at(*on_gpu).device();
@@ -110,7 +110,7 @@ class Run final : ArgumentVisitor {
     }
     check_constraints();
     const GradMode mode(is_recording || differentiates_);
-    for (const auto& [name, feed] : feeds) store(listing_.inputs().at(name), feed.to(device_), true);
+    for (const auto& [name, feed] : feeds) store(listing_.inputs().at(name), feed.to(device_));
   }
 
   std::string input_names() const {
@@ -119,7 +119,7 @@ class Run final : ArgumentVisitor {
     return names.empty() ? "the program has none" : "the inputs are " + names;
   }
 
-  static void check_feed(const std::string& name, const Tensor& feed, const Spec& spec) {
+  static void check_feed(const std::string& name, const Tensor& feed, const Listing::Value& spec) {
     if (!feed.defined() || feed.is_placeholder()) fail<ValueError>(kName, "the feed \"{}\" holds no value", name);
     if (feed.dtype() != spec.dtype) {
       fail<TypeError>(kName, "the feed \"{}\" is {}, but the input is {}", name, name_of(feed.dtype()),
@@ -164,9 +164,10 @@ class Run final : ArgumentVisitor {
     }
   }
 
-  void store(size_t value, Tensor tensor, bool is_foreign) {
+  void store(size_t value, Tensor tensor) {
     Slot& slot = slots_[value];
     if (slot.uses == 0) return;
+    const bool is_foreign = listing_.values()[value].source == Listing::Source::feed;
     if (slot.must_be_tracked && !tensor.requires_grad()) {
       tensor = tensor.detach().requires_grad_();
     } else if (slot.must_be_tracked && is_foreign) {
@@ -183,20 +184,22 @@ class Run final : ArgumentVisitor {
                   "an argument was computed from a parameter while the program was built, and that "
                   "parameter has changed since; compute it from program.read(parameter)");
     }
-    moves_constants_ = statement.effect != Effect::update && statement.effect != Effect::differentiate;
+    moves_constants_ = !statement.updates_outside && statement.effect != Effect::differentiate;
     statement_device_ = statement.reads.empty() ? device_ : slots_[statement.reads[0]].tensor.device();
     results_.clear();
     statement.call->visit(*this, &results_);
     for (size_t i = 0; i < statement.results.size(); ++i) {
-      if (learn_sizes(statement.results[i], results_.at(i).shape())) check_constraints();
-      store(statement.results[i], std::move(results_[i]), statement.reads.empty() && statement.effect == Effect::view);
+      const std::optional<size_t> value = statement.results[i];
+      if (!value) continue;
+      if (learn_sizes(*value, results_.at(i).shape())) check_constraints();
+      store(*value, std::move(results_[i]));
     }
   }
 
   // The last use of a value takes it, so that its memory is freed or reused at once.
   void tensor(Tensor& x) override {
     if (x.is_placeholder()) {
-      Slot& slot = slots_[Placeholder::of(x).value];
+      Slot& slot = slots_[number_of(x)];
       x = --slot.uses == 0 ? std::move(slot.tensor) : Tensor(slot.tensor);
     } else if (moves_constants_ && x.device() != statement_device_) {
       x = x.to(statement_device_);
