@@ -74,6 +74,11 @@ inline int64_t floor_divide(int64_t a, int64_t b) {
   return a / b - int64_t{a % b < 0};
 }
 
+/// Whether the positive `divisor` divides `size`, or can; then it is bound to.
+inline bool divides(int64_t divisor, int64_t size) {
+  return match(multiply("shape", floor_divide(size, divisor), divisor), size);
+}
+
 inline int64_t min(int64_t a, int64_t b) {
   return any_symbol(a, b) ? Solver::of(a, b).combine(Operation::min, a, b) : a < b ? a : b;
 }

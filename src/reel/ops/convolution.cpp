@@ -33,7 +33,7 @@ Tensor convolve(const char* name, const Convolution& geometry, Role made, const 
       op.saved_for(1, first), op.saved_for(0, second), geometry, made);
 
   Tensor out = output_in(order_of(made), op, shape, first.dtype());
-  if (out.numel() > 0 && first.numel() > 0 && second.numel() > 0) {
+  if (has_data(out) && has_data(first) && has_data(second)) {
     std::array<void*, 3> arrays{out.data_ptr(), first.data_ptr(), second.data_ptr()};
     std::rotate(arrays.rbegin(), arrays.rbegin() + static_cast<int>(made), arrays.rend());
     op.launch(ConvolutionCall{made, out.dtype(), geometry, arrays[0], arrays[1], arrays[2],
@@ -58,13 +58,15 @@ void check_parameters(const Op& op, const Tensor& x, const Tensor& weight, const
     op.fail<ValueError>("a weight of shape {} is not [out, in / groups, {}]", to_string(weight.shape()),
                         axes == 1 ? "size" : "rows, columns");
   }
-  if (groups < 1 || weight.size(0) % groups != 0) {
-    op.fail<ValueError>("groups is {}, not a positive divisor of the {} output channels", groups, weight.size(0));
+  const int64_t outputs = weight.shape()[0];
+  if (op.known(groups, "the filters") < 1 || !sizes::divides(groups, outputs)) {
+    op.fail<ValueError>("groups is {}, not a positive divisor of the {} output channels", groups, sizes::text(outputs));
   }
-  const int64_t channels = sizes::multiply(op.name(), weight.size(1), groups);
+  const int64_t channels = sizes::multiply(op.name(), weight.shape()[1], groups);
   if (!sizes::match(x.shape()[-axes - 1], channels)) {
     op.fail<ValueError>("a weight of shape {} with groups = {} takes {} channels, but axis {} of shape {} differs",
-                        to_string(weight.shape()), groups, channels, x.dim() - axes - 1, to_string(x.shape()));
+                        to_string(weight.shape()), groups, sizes::text(channels), x.dim() - axes - 1,
+                        to_string(x.shape()));
   }
   if (bias.defined() && (bias.dim() != 1 || !sizes::match(bias.shape()[0], weight.shape()[0]))) {
     op.fail<ValueError>("a bias of shape {} does not fit a weight of shape {}, whose axis 0 is the output channels",
@@ -72,18 +74,18 @@ void check_parameters(const Op& op, const Tensor& x, const Tensor& weight, const
   }
 }
 
-Window window_for(const Op& op, const Tensor& x, const Tensor& weight, const ConvOptions& options, int axis, int axes) {
-  Window window{.size = checked_size(op, "kernel size", weight.size(axis - axes), 1),
+Slide window_for(const Op& op, const Tensor& x, const Tensor& weight, const ConvOptions& options, int axis, int axes) {
+  Window window{.size = checked_size(op, "kernel size", weight.shape()[axis - axes], 1),
                 .stride = setting_for(op, "stride", options.stride, axis, axes, 1),
                 .padding = setting_for(op, "padding", options.padding.amounts(), axis, axes, 0),
                 .dilation = setting_for(op, "dilation", options.dilation, axis, axes, 1)};
-  if (!options.padding.is_same()) return slide(op, window, x.size(axis - axes), window.padding);
+  if (!options.padding.is_same()) return slide(op, window, x.shape()[axis - axes], window.padding);
   if (window.stride != 1) {
     op.fail<ValueError>("\"same\" padding needs a stride of 1, not {}; give the padding as a number", window.stride);
   }
   const int32_t zeros = checked_size(op, "padding", int64_t{window.size - 1} * window.dilation, 0);
   window.padding = zeros / 2;
-  return slide(op, window, x.size(axis - axes), zeros - window.padding);
+  return slide(op, window, x.shape()[axis - axes], zeros - window.padding);
 }
 
 // Repeats each channel of a batch `times` times in a row. The copy is made channels-last.
@@ -100,12 +102,10 @@ Tensor convolution(const char* name, int axes, const Tensor& x, const Tensor& we
   check_images(op, x, axes);
   check_parameters(op, x, weight, bias, axes, options.groups);
   const bool is_batched = x.dim() == axes + 2;
-  Convolution geometry{is_batched ? x.shape()[0] : 1,
-                       options.groups,
-                       weight.size(1),
-                       weight.size(0) / options.groups,
-                       axes == 2 ? window_for(op, x, weight, options, 0, axes) : Window{},
-                       window_for(op, x, weight, options, axes - 1, axes)};
+  const Slide rows = axes == 2 ? window_for(op, x, weight, options, 0, axes) : Slide{};
+  const Slide columns = window_for(op, x, weight, options, axes - 1, axes);
+  Convolution geometry{is_batched ? x.shape()[0] : 1,      options.groups, weight.shape()[1],
+                       weight.shape()[0] / options.groups, rows.window,    columns.window};
 
   Tensor images = is_batched ? x : unsqueeze(x, 0);
   // A few filters for each channel are a depthwise convolution of repeated channels. More than this fill a vector.
@@ -114,7 +114,7 @@ Tensor convolution(const char* name, int axes, const Tensor& x, const Tensor& we
     images = repeat_channels(images, geometry.outputs);
     geometry.groups *= std::exchange(geometry.outputs, 1);
   }
-  const Shape shape = pooled_shape(images.shape().with(1, weight.size(0)), axes, geometry.rows, geometry.columns);
+  const Shape shape = pooled_shape(images.shape().with(1, weight.shape()[0]), axes, rows, columns);
   const Tensor out = convolve(name, geometry, Role::output, shape, put_in(Order::channels_last, name, images),
                               weight.contiguous(), bias.defined() ? bias.contiguous() : bias);
   return is_batched ? out : squeeze(out, 0);
@@ -129,10 +129,12 @@ Padding::Padding(const char* name) {
 }
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  REEL_DEFER(conv1d, x, weight, bias, options);
   return convolution("conv1d", 1, x, weight, bias, options);
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  REEL_DEFER(conv2d, x, weight, bias, options);
   return convolution("conv2d", 2, x, weight, bias, options);
 }
 

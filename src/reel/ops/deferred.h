@@ -10,8 +10,8 @@
 
 namespace reel {
 
-class REEL_PUBLIC PerAxis;
-class REEL_PUBLIC Padding;
+class PerAxis;
+class Padding;
 enum class PadMode : uint8_t;
 enum class Reduce : uint8_t;
 
@@ -156,10 +156,10 @@ class Deferred : public Object {
   virtual void visit(ArgumentVisitor& visitor, std::vector<Tensor>* results) const = 0;
 };
 
-template <class Result, class... Arguments>
+template <class Returned, class... Arguments>
 class DeferredCall final : public Deferred {
  public:
-  explicit DeferredCall(Result (*function)(Arguments&...), Arguments... arguments)
+  explicit DeferredCall(Returned (*function)(Arguments&...), Arguments... arguments)
       : function_(function), arguments_(std::move(arguments)...) {}
 
   void visit(ArgumentVisitor& visitor, std::vector<Tensor>* results) const override {
@@ -167,10 +167,10 @@ class DeferredCall final : public Deferred {
         [&](Arguments... copies) {
           (visit_argument(copies, visitor), ...);
           if (results == nullptr) return;
-          if constexpr (std::is_void_v<Result> || std::is_reference_v<Result>) {
+          if constexpr (std::is_void_v<Returned> || std::is_reference_v<Returned>) {
             function_(copies...);
           } else {
-            Result result = function_(copies...);
+            Returned result = function_(copies...);
             detail::for_each_result(result, [&](Tensor& x) { results->push_back(std::move(x)); });
           }
         },
@@ -178,7 +178,7 @@ class DeferredCall final : public Deferred {
   }
 
  private:
-  Result (*function_)(Arguments&...);
+  Returned (*function_)(Arguments&...);
   std::tuple<Arguments...> arguments_;
 };
 

@@ -14,10 +14,14 @@ void check_images(const Op& op, const Tensor& x, int axes) {
 }
 
 int32_t checked_size(const Op& op, const char* name, int64_t value, int64_t least) {
-  if (value < least || value > Window::kLimit) {
+  if (op.known(value, "the windows") < least || value > Window::kLimit) {
     op.fail<ValueError>("the {} is {}, not between {} and {}", name, value, least, Window::kLimit);
   }
   return static_cast<int32_t>(value);
+}
+
+int32_t checked_length(const Op& op, const char* name, int64_t length, int64_t least) {
+  return checked_size(op, name, holds_symbol(length) ? least : length, least);
 }
 
 int32_t setting_for(const Op& op, const char* name, const PerAxis& setting, int axis, int axes, int64_t least) {
@@ -28,35 +32,39 @@ int32_t setting_for(const Op& op, const char* name, const PerAxis& setting, int 
   return checked_size(op, name, setting.count() == 0 ? least : setting[axis], least);
 }
 
-Window slide(const Op& op, Window window, int64_t length, int64_t padding_after, bool ceil_mode) {
+Slide slide(const Op& op, Window window, int64_t length, int64_t padding_after, bool ceil_mode) {
+  const char* const name = op.name();
   const int64_t reach = checked_size(op, "dilated kernel size", int64_t{window.size - 1} * window.dilation + 1, 1);
-  const int64_t padded = checked_size(op, "padded input size", window.padding + length + padding_after, 0);
-  const int64_t room = padded - reach + (ceil_mode ? window.stride - 1 : 0);
-  if (room < 0) {
+  const int64_t end = sizes::add(name, length, window.padding);
+  const int64_t padded = sizes::add(name, end, padding_after);
+  checked_length(op, "padded input size", padded, 0);
+  const int64_t room = sizes::add(name, padded, (ceil_mode ? window.stride - 1 : 0) - reach);
+  if (!sizes::at_most(0, room)) {
     op.fail<ValueError>("a window that spans {} does not fit an axis of size {}, which is {} with its padding", reach,
-                        length, padded);
+                        sizes::text(length), sizes::text(padded));
   }
-  const int64_t steps = room / window.stride;
-  const bool last_is_outside = ceil_mode && steps * window.stride >= window.padding + length;
-  window.input = static_cast<int32_t>(length);
-  window.output = static_cast<int32_t>(last_is_outside ? steps : steps + 1);
+  int64_t places = sizes::add(name, sizes::floor_divide(room, window.stride), 1);
+  // The last window must start before the input ends.
+  if (ceil_mode) places = sizes::min(places, sizes::steps(name, end, window.stride));
+  window.input = checked_length(op, "input size", length, 0);
+  window.output = checked_length(op, "output size", places, 0);
   window.common = std::gcd(window.stride, window.dilation);
-  return window;
+  return {window, places};
 }
 
-Shape pooled_shape(Shape shape, int axes, const Window& rows, const Window& columns) {
-  if (axes == 2) shape[-2] = rows.output;
-  shape[-1] = columns.output;
+Shape pooled_shape(Shape shape, int axes, const Slide& rows, const Slide& columns) {
+  if (axes == 2) shape[-2] = rows.places;
+  shape[-1] = columns.places;
   return shape;
 }
 
 bool lies_in(Order order, const Tensor& x) {
-  if (order == Order::row_major) return x.is_contiguous();
+  if (order == Order::row_major || in_shape_pass()) return x.is_contiguous();
   return x.impl().layout.permuted(channels_to_end(x.dim())).is_contiguous();
 }
 
 Tensor output_in(Order order, const Op& op, const Shape& shape, DType dtype) {
-  if (order == Order::row_major) return op.output(shape, dtype);
+  if (order == Order::row_major || in_shape_pass()) return op.output(shape, dtype);
   Tensor out = op.output(shape.without(1).with_new(shape.rank() - 1, shape[1]), dtype);
   TensorImpl& impl = out.impl();
   impl.layout = impl.layout.permuted(channels_from_end(shape.rank()));

@@ -288,8 +288,7 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const GroupNormOptions& o
   if (const autocast::Wide cast; cast) return group_norm(cast(x), num_groups, options);
   const Tensor input = readable_channels(kName, x, options.weight, options.bias, options.eps);
   const Shape& shape = x.shape();
-  if (!sizes::at_most(1, num_groups) ||
-      !sizes::match(sizes::multiply(kName, sizes::floor_divide(shape[1], num_groups), num_groups), shape[1])) {
+  if (!sizes::at_most(1, num_groups) || !sizes::divides(num_groups, shape[1])) {
     fail<ValueError>(kName, "{} channels do not divide into {} groups", sizes::text(shape[1]), sizes::text(num_groups));
   }
   const NormSizes sizes{shape[0], 1, shape[1], sizes::product(kName, shape, 2, shape.rank()), num_groups};

@@ -30,9 +30,9 @@ Tensor pool(const char* name, const Map& map, const Shape& shape, const Tensor& 
       },
       map, winners);
   Tensor out = output_in(map.order, op, shape, x.dtype());
-  const PoolCall call{map.pooling, x.dtype(), out.data_ptr(), x.data_ptr(),
+  const PoolCall call{map.pooling, x.dtype(), buffer_of(out).data, buffer_of(x).data,
                       winners.defined() ? winners.data_ptr() : nullptr};
-  if (out.numel() == 0 || x.numel() == 0) {
+  if (!has_data(out) || !has_data(x)) {
     fill_elements(out, 0);
   } else if (map.is_transposed) {
     op.launch(PoolGradientCall{call});
@@ -47,10 +47,13 @@ template <class WindowFor>
 Tensor pool_images(const Op& op, const Tensor& x, int axes, Pooling pooling, const WindowFor& window_for) {
   check_images(op, x, axes);
   const auto window = [&](int axis) {
-    return window_for(axis, checked_size(op, "input size", x.size(axis - axes), 1));
+    checked_length(op, "input size", x.shape()[axis - axes], 1);
+    return window_for(axis, x.shape()[axis - axes]);
   };
-  pooling.rows = axes == 2 ? window(0) : Window{};
-  pooling.columns = window(axes - 1);
+  const Slide rows = axes == 2 ? window(0) : Slide{};
+  const Slide columns = window(axes - 1);
+  pooling.rows = rows.window;
+  pooling.columns = columns.window;
   if (const int64_t taps = int64_t{pooling.rows.size} * pooling.columns.size;
       pooling.kind == Pool::max && taps > Pooling::kMostTaps) {
     op.fail<ValueError>("a window of {} elements is past the limit of {}; use max()", taps, Pooling::kMostTaps);
@@ -66,7 +69,7 @@ Tensor pool_images(const Op& op, const Tensor& x, int axes, Pooling pooling, con
   pooling.batch = has_adjacent_channels ? shape[0] : sizes::multiply(op.name(), shape[0], shape[1]);
   pooling.channels = has_adjacent_channels ? shape[1] : 1;
   const Map map{pooling, has_adjacent_channels ? Order::channels_last : Order::row_major, false};
-  const Tensor out = pool(op.name(), map, pooled_shape(shape, axes, pooling.rows, pooling.columns), images);
+  const Tensor out = pool(op.name(), map, pooled_shape(shape, axes, rows, columns), images);
   return is_batched ? out : squeeze(out, 0);
 }
 
@@ -74,14 +77,14 @@ Tensor pool_windows(const Op& op, const Tensor& x, int axes, const Pooling& pool
                     const MaxPoolOptions& options) {
   if (kernel_size.count() == 0) op.fail<ValueError>("the kernel size is missing");
   const PerAxis& stride = options.stride.count() > 0 ? options.stride : kernel_size;
-  return pool_images(op, x, axes, pooling, [&](int axis, int32_t length) {
+  return pool_images(op, x, axes, pooling, [&](int axis, int64_t length) {
     const Window window{.size = setting_for(op, "kernel size", kernel_size, axis, axes, 1),
                         .stride = setting_for(op, "stride", stride, axis, axes, 1),
                         .padding = setting_for(op, "padding", options.padding, axis, axes, 0),
                         .dilation = setting_for(op, "dilation", options.dilation, axis, axes, 1)};
-    const Window placed = slide(op, window, length, window.padding, options.ceil_mode);
-    if (placed.padding > placed.reach() / 2) {
-      op.fail<ValueError>("the padding {} is more than half of a window that spans {}", placed.padding, placed.reach());
+    const Slide placed = slide(op, window, length, window.padding, options.ceil_mode);
+    if (window.padding > window.reach() / 2) {
+      op.fail<ValueError>("the padding {} is more than half of a window that spans {}", window.padding, window.reach());
     }
     return placed;
   });
@@ -103,34 +106,41 @@ Tensor avg_pool(const char* name, int axes, const Tensor& x, PerAxis kernel_size
 Tensor adaptive_avg_pool(const char* name, int axes, const Tensor& x, PerAxis output_size) {
   const Op op(name, x);
   if (output_size.count() == 0) op.fail<ValueError>("the output size is missing");
-  return pool_images(op, x, axes, {.kind = Pool::average}, [&](int axis, int32_t length) {
-    return Window{length, setting_for(op, "output size", output_size, axis, axes, 0), Window::kAdaptive};
+  return pool_images(op, x, axes, {.kind = Pool::average}, [&](int axis, int64_t length) {
+    const int32_t places = setting_for(op, "output size", output_size, axis, axes, 0);
+    return Slide{{checked_length(op, "input size", length, 1), places, Window::kAdaptive}, places};
   });
 }
 
 }  // namespace
 
 Tensor max_pool1d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& options) {
+  REEL_DEFER(max_pool1d, x, kernel_size, options);
   return max_pool("max_pool1d", 1, x, kernel_size, options);
 }
 
 Tensor max_pool2d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& options) {
+  REEL_DEFER(max_pool2d, x, kernel_size, options);
   return max_pool("max_pool2d", 2, x, kernel_size, options);
 }
 
 Tensor avg_pool1d(const Tensor& x, PerAxis kernel_size, const AvgPoolOptions& options) {
+  REEL_DEFER(avg_pool1d, x, kernel_size, options);
   return avg_pool("avg_pool1d", 1, x, kernel_size, options);
 }
 
 Tensor avg_pool2d(const Tensor& x, PerAxis kernel_size, const AvgPoolOptions& options) {
+  REEL_DEFER(avg_pool2d, x, kernel_size, options);
   return avg_pool("avg_pool2d", 2, x, kernel_size, options);
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& x, PerAxis output_size) {
+  REEL_DEFER(adaptive_avg_pool1d, x, output_size);
   return adaptive_avg_pool("adaptive_avg_pool1d", 1, x, output_size);
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& x, PerAxis output_size) {
+  REEL_DEFER(adaptive_avg_pool2d, x, output_size);
   return adaptive_avg_pool("adaptive_avg_pool2d", 2, x, output_size);
 }
 

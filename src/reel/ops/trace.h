@@ -61,10 +61,10 @@ bool must_defer(const Arguments&... arguments) {
 
 namespace detail {
 
-template <class Result, class... Arguments>
-std::vector<Tensor> record_call(const char* op, Effect effect, Result (*function)(Arguments&...),
+template <class Returned, class... Arguments>
+std::vector<Tensor> record_call(const char* op, Effect effect, Returned (*function)(Arguments&...),
                                 Arguments... arguments) {
-  Ref<Deferred> call = make_ref<DeferredCall<Result, Arguments...>>(function, std::move(arguments)...);
+  Ref<Deferred> call = make_ref<DeferredCall<Returned, Arguments...>>(function, std::move(arguments)...);
   Trace& trace = Trace::of(*call);
   return trace.record(op, std::move(call), effect);
 }
@@ -100,15 +100,15 @@ template <class Function, class... Arguments>
 [[gnu::cold, gnu::noinline]] decltype(auto) defer(const char* name, Effect effect, Function /*function*/,
                                                   const Arguments&... arguments) {
   constexpr auto kFunction = detail::call_with<Function, decltype(detail::own_argument(arguments))...>;
-  using Result = std::invoke_result_t<decltype(kFunction), decltype(detail::own_argument(arguments))&...>;
+  using Returned = std::invoke_result_t<decltype(kFunction), decltype(detail::own_argument(arguments))&...>;
   std::vector<Tensor> results = detail::record_call(detail::name_among(name, arguments...), effect, kFunction,
                                                     detail::own_argument(arguments)...);
-  if constexpr (std::is_reference_v<Result>) {
+  if constexpr (std::is_reference_v<Returned>) {
     return detail::first_tensor(arguments...);
-  } else if constexpr (std::is_same_v<Result, std::vector<Tensor>>) {
+  } else if constexpr (std::is_same_v<Returned, std::vector<Tensor>>) {
     return results;
-  } else if constexpr (!std::is_void_v<Result>) {
-    Result result;
+  } else if constexpr (!std::is_void_v<Returned>) {
+    Returned result;
     detail::for_each_result(result, [next = results.begin()](Tensor& x) mutable { x = std::move(*next++); });
     return result;
   }

@@ -1,0 +1,173 @@
+// Every row of the op table, through a Program and through a captured step, against the same op run eagerly.
+#include <ops/table/driver.h>
+
+#include <map>
+#include <set>
+
+namespace reel::test {
+namespace {
+
+DType usual_dtype(const Row& row) { return row.typing.result(float32) ? float32 : int32; }
+
+bool mentions(const Error& error, std::string_view words) {
+  return std::string_view(error.what()).find(words) != std::string_view::npos;
+}
+
+// A case as a program. A size of 1 stays a number, since it may stretch.
+class Built {
+ public:
+  Built(const Case& call, const Tensors& examples, bool with_symbols) {
+    for (const Tensor& example : examples) {
+      Ints shape = example.shape();
+      for (int64_t& size : shape) size = with_symbols && size != 1 ? -1 : size;
+      inputs.push_back(program.input(std::to_string(inputs.size()), shape, example.dtype()));
+    }
+    output = call.call(inputs);
+    // Its shape is made from the symbols alone.
+    inferred = zeros(output.shape(), bool_) | program.read(tensor(false));
+  }
+
+  Tensors run(const Tensors& values, const Tensors& fetches) const {
+    std::map<std::string, Tensor> feeds;
+    for (const Tensor& value : values) feeds.emplace(std::to_string(feeds.size()), value);
+    return program.run(feeds, fetches);
+  }
+
+  void check_gives(const Tensors& values, const Tensor& expected) const {
+    const Tensors results = run(values, {output, inferred});
+    CHECK(output.dtype() == expected.dtype());
+    CHECK(results[0].device() == expected.device());
+    CHECK_THAT(results[0], IsEqual(expected));
+    CHECK(results[1].shape() == expected.shape());
+  }
+
+  Program program;
+  Tensors inputs;
+  Tensor output, inferred;
+};
+
+// Nothing if the op, or the case itself, needs to know a size.
+std::optional<Built> with_symbols(const Case& call, const Tensors& examples) {
+  try {
+    return Built(call, examples, true);
+  } catch (const ValueError& error) {
+    if (!mentions(error, "cannot be a symbol") && !mentions(error, "is not known until")) throw;
+    if (std::getenv("SHOW")) WARN(error.what());
+    return std::nullopt;
+  }
+}
+
+// The case with every size `from` changed, and indices that any axis has.
+Case resized(Case call, int64_t from, int64_t to) {
+  for (Argument& argument : call.arguments) {
+    std::ranges::replace(argument.shape, from, to);
+    if (argument.kind == Argument::Kind::index) argument.range = {0, 1};
+  }
+  return call;
+}
+
+// A program refuses what the op does, and beyond that only a symbol that would have to stretch.
+void check_resized(const Built& built, const Case& call, const Tensors& values, bool may_stretch) {
+  Tensor expected;
+  try {
+    expected = call.call(values);
+    synchronize();
+  } catch (const Error&) {
+    CHECK_ERROR(Error, "", built.run(values, {built.output}));
+    return;
+  }
+  try {
+    built.check_gives(values, expected);
+  } catch (const ValueError& error) {
+    if (!may_stretch || !mentions(error, " needs ")) throw;
+  }
+}
+
+}  // namespace
+
+TEST_CASE("Every op gives a Program its dtype and shape, or refuses the dtype at once", "[program][table]") {
+  for_each_row([](const Row& row) {
+    for (const DType dtype : {bool_, int32, bfloat16, float64, complex64}) {
+      for (const Case& call : row.cases) {
+        const Tensors values = draw(call, dtype);
+        INFO(describe(call, values));
+        if (!row.typing.result(dtype)) {
+          CHECK_ERROR(TypeError, row.name + "*" + name_of(dtype), Built(call, values, false));
+          continue;
+        }
+        const Built built(call, values, false);
+        built.check_gives(values, call.call(values));
+      }
+    }
+  });
+}
+
+TEST_CASE("Every op infers its shape from symbols, which 0 and 1 fit too", "[program][table]") {
+  for_each_row([](const Row& row) {
+    const DType dtype = usual_dtype(row);
+    for (const Case& call : row.cases) {
+      const Tensors values = draw(call, dtype);
+      INFO(describe(call, values));
+      const std::optional<Built> built = with_symbols(call, values);
+      if (!built) continue;
+      INFO(built->program);
+      built->check_gives(values, call.call(values));
+
+      std::set<int64_t> sizes;
+      for (const Argument& argument : call.arguments) sizes.insert(argument.shape.begin(), argument.shape.end());
+      sizes.erase(1);
+      for (const int64_t from : sizes) {
+        for (const int64_t to : {int64_t{0}, int64_t{1}, from + 3}) {
+          CAPTURE(from, to);
+          check_resized(*built, call, draw(resized(call, from, to), dtype), to == 1);
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("A Program gives every op's gradients", "[program][table]") {
+  for_each_row([](const Row& row) {
+    if (!is_differentiable(row, float32)) return;
+    const Case& call = row.cases.front();
+    const Tensors values = draw(call, float32);
+    const Tensors leaves = each(values, tracked);
+    const Tensor output = call.call(leaves);
+    const Built built(call, values, false);
+    Tensors wanted = built.inputs;
+    std::erase_if(wanted, [](const Tensor& x) { return !is_inexact(x.dtype()); });
+    const Tensors fetches =
+        grad(built.output, wanted, {.seed = on_device(Random().distinct(output.shape(), output.dtype()))});
+    check_all_close(built.run(values, fetches), gradients(output, leaves), {0, 0});
+  });
+}
+
+TEST_CASE("Every op and its gradients replay to the same bits, or are refused while recording", "[program][table]") {
+  for_each_row([](const Row& row) {
+    const DType dtype = usual_dtype(row);
+    for (const Case& call : row.cases) {
+      const auto eager = [&](const Tensors& values) {
+        const Tensors leaves = each(values, tracked);
+        const Tensor output = call.call(leaves);
+        Tensors results = output.requires_grad() ? grad(sum(abs(output)), {leaves[0]}) : Tensors{};
+        results.push_back(output.detach());
+        return results;
+      };
+      const auto step = capture(eager);
+      for (uint64_t turn = 0; turn < 4; ++turn) {
+        const Tensors values = draw(call, dtype, Random(turn));
+        INFO(describe(call, values) << ", call " << turn);
+        try {
+          check_all_close(step(values), eager(values), {0, 0, true});
+        } catch (const Error& error) {
+          if (turn > 0 || !(mentions(error, "depends on values") || mentions(error, "on the host"))) throw;
+          if (std::getenv("SHOW")) WARN(error.what());
+          break;
+        }
+        if (turn == 3) CHECK(step.stats().replayed == 2);
+      }
+    }
+  });
+}
+
+}  // namespace reel::test
