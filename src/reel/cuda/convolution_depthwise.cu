@@ -13,7 +13,7 @@ REEL_DEVICE void add_products(Pack<Wide, N>& sums, const Pack<T, N>& a, const Pa
 
 // Makes the output, or backward the input.
 template <class T, int N>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
     filter_kernel(T* __restrict__ out, const T* __restrict__ in, const T* __restrict__ weights,
                   const T* __restrict__ bias, int64_t channels, int64_t packs, const __grid_constant__ Sweep sweep) {
   using Wide = Accumulation<T>;
@@ -39,7 +39,7 @@ struct Slices {
 
 // A thread sums one pack of one tap over one slice. The taps of a slice are neighbours, and share its reads in cache.
 template <class T, int N>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
     weight_kernel(Accumulation<T>* __restrict__ partial, const T* __restrict__ output, const T* __restrict__ input,
                   const __grid_constant__ Slices slices) {
   const int64_t channels = slices.packs_per_pixel.divisor() * N;

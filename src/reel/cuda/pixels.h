@@ -6,6 +6,9 @@
 
 namespace reel::cuda {
 
+/// The blocks that a multiprocessor should hold. Left to itself, the compiler spills registers to fit more.
+inline constexpr int kPixelBlocks = 3;
+
 /// Calls `visitor.template operator()<T, N>()` with the widest pack that divides `channels` and suits every array.
 template <class Visitor>
 void visit_packs(DType dtype, int64_t channels, std::initializer_list<const void*> arrays, Visitor&& visitor) {

@@ -30,7 +30,7 @@ struct Problem {
 };
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
     largest_kernel(T* __restrict__ out, const T* __restrict__ in, const __grid_constant__ Problem problem) {
   using Wide = Accumulation<T>;
   for (int64_t index = thread_in_grid(); index < problem.packs; index += threads_in_grid()) {
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kBlockSize)
 
 // Sums the sources whose tap won.
 template <class T, int N>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
     chosen_kernel(T* __restrict__ out, const T* __restrict__ in, const __grid_constant__ Problem problem) {
   using Wide = Accumulation<T>;
   for (int64_t index = thread_in_grid(); index < problem.packs; index += threads_in_grid()) {
@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(kBlockSize)
 }
 
 template <class T, int N>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
     average_kernel(T* __restrict__ out, const T* __restrict__ in, const __grid_constant__ Problem problem) {
   using Wide = Accumulation<T>;
   const Pooling& pooling = problem.pooling;
