@@ -159,7 +159,7 @@ struct WeightMatrices {
   }
 };
 
-/// `max` gives the first NaN of a window, or else its first largest input. `pick` gives the input that an earlier `max`
+/// `max` gives the last NaN of a window, or else its first largest input. `pick` gives the input that an earlier `max`
 /// chose, and so has the same gradient.
 enum class Pool : uint8_t { max, pick, average };
 

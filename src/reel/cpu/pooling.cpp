@@ -75,7 +75,7 @@ struct Largest : Arrays<S> {
   }
   HWY_INLINE void take(State& best, V tap, Place source, auto lanes) const {
     const V value = load(this->in + source.offset, lanes);
-    const Mask<T> wins{hn::AndNot((value <= best.value).raw, hn::Eq(best.value.raw, best.value.raw))};
+    const Mask<T> wins = value > best.value || is_nan(value);
     best = {select(wins, value, best.value), select(wins, tap, best.tap)};
   }
   HWY_INLINE void finish(const State& best, Place target, auto lanes) const {

@@ -15,7 +15,7 @@ struct MaxPoolOptions {
   bool ceil_mode = false;  ///< Keeps a last window that starts in the input and runs past the padding.
 };
 
-/// NaN wins. Of equal values, the first in row-major order gets the gradient.
+/// NaN wins. The gradient goes to the first maximum in row-major order, or to the last NaN.
 Tensor max_pool1d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& options = {});
 Tensor max_pool2d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& options = {});
 
