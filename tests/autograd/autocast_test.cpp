@@ -21,7 +21,7 @@ TEST_CASE("Autocast narrows products, widens what needs range, and leaves the re
   const DType narrow = GENERATE(bfloat16, float16);
   const Tensor x = counting({2, 2}, float32), half = x.to(narrow), image = counting({1, 1, 2, 2}, float32);
   const Autocast guard(narrow);
-  for (const Tensor& y : {matmul(x, half), linear(x, x, x[0]), matmul(image, image), relu(half), half + half,
+  for (const Tensor& y : {matmul(x, half), linear(x, x, x[0]), conv2d(image, image), relu(half), half + half,
                           scaled_dot_product_attention(x, x, half)}) {
     CHECK(y.dtype() == narrow);
   }
