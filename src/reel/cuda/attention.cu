@@ -19,7 +19,9 @@ template <class Tiles>
 struct alignas(kPackBytes) Room {
   typename Tiles::Element queries[Tiles::kRows * Tiles::kRow];
   typename Tiles::Element keys[2][Tiles::kColumns * Tiles::kRow], values[2][Tiles::kColumns * Tiles::kRow];
-  Loop<Attention::kParts>::Offsets offsets;  ///< The head's. Registers are too scarce for them.
+  // Registers are too scarce for the head's offsets, and for the split, which only the last step needs.
+  Loop<Attention::kParts>::Offsets offsets;
+  int split;
 };
 
 template <class Wide>
@@ -90,7 +92,10 @@ __global__ void __launch_bounds__(kAttentionThreads, kResidentBlocks)
   const int64_t first = int64_t{plan.row_blocks - 1 - row_block % plan.row_blocks} * Tiles::kRows;
   const int64_t own = first + warp_in_block() * Tiles::kWarpRows;
   T* const own_queries = room.queries + warp_in_block() * Tiles::kWarpRows * Tiles::kRow;
-  if (thread_in_block() == 0) room.offsets = call.heads.offsets(head);
+  if (thread_in_block() == 0) {
+    room.offsets = call.heads.offsets(head);
+    room.split = split;
+  }
   __syncthreads();
   const auto& offsets = room.offsets;
   const int64_t begin = split * plan.split_keys;
@@ -146,7 +151,7 @@ __global__ void __launch_bounds__(kAttentionThreads, kResidentBlocks)
   const int rows = part_within(call.queries, own, Tiles::kWarpRows);
   const auto row_of = [&](int line) { return head * call.queries + own + softmax.totals.row_of(line); };
   const auto partial = [&](int line) {
-    return plan.partials + (row_of(line) * plan.splits + split) * (call.value_width + 2);
+    return plan.partials + (row_of(line) * plan.splits + room.split) * (call.value_width + 2);
   };
   Wide factors[Tiles::kLines];
 #pragma unroll
