@@ -86,7 +86,7 @@ TEST_CASE("cross-entropy and its gradient, for many rows and for many classes", 
   const Tensor labels = randint(0, classes, {rows}, int32);
   for (const LossReduction reduction : {LossReduction::none, LossReduction::mean, LossReduction::sum}) {
     CAPTURE(rows, classes, reduction);
-    const CrossEntropyOptions options{2, reduction, reduction == LossReduction::sum ? 0 : 0.25};
+    const CrossEntropyOptions options{{}, 2, reduction, reduction == LossReduction::sum ? 0 : 0.25};
     const auto loss_and_gradient = [&](const Tensor& input, const Tensor& target) {
       Tensor x = input.detach().requires_grad_();
       const Tensor loss = cross_entropy(x, target, options);
