@@ -9,10 +9,10 @@
 #define REEL_CPU_ATTENTION_TILES_INL_H
 #endif
 
-#include <reel/core/philox.h>
 #include <reel/core/scalar.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/attention_blocks.h>
+#include <reel/cpu/philox-inl.h>
 #include <reel/cpu/product.h>
 #include <reel/cpu/transcendental-inl.h>
 
@@ -202,16 +202,21 @@ HWY_NOINLINE Sight score(const Head& head, T* scores, T* spare, T* block, const 
 template <class T>
 HWY_NOINLINE void load_dropout(const Head& head, T* factors, Range keys, Range queries) {
   constexpr int kPatch = Attention::kPatch, kQuarter = Attention::kQuarter, kBlocks = kQuarter * kQuarter;
-  static_assert(kTileKeys % kPatch == 0 && kDiagonalStep % kPatch == 0);
+  static_assert(kTileKeys % kPatch == 0 && kDiagonalStep % kPatch == 0 && kBlocks % kPhiloxBlocks == 0);
   const Attention::Dropout dropout = head.call().dropout;
   const auto kept = static_cast<T>(dropout.kept_scale);
   for (int64_t key = 0; key < keys.size(); key += kPatch) {
     for (int64_t query = 0; query < queries.size(); query += kPatch) {
       const uint64_t first = head.call().block_of(head.number(), queries.begin + query, keys.begin + key);
+      alignas(64) std::array<philox::Words, kBlocks> words;
+      for (int block = 0; block < kBlocks; block += kPhiloxBlocks) {
+        philox_blocks(dropout.draw, first + block, &words[block]);
+      }
       std::array<std::array<T, kBlocks>, 4> quarters;
       for (int block = 0; block < kBlocks; ++block) {
-        const philox::Words words = philox::bits(dropout.draw, first + block);
-        for (int word = 0; word < 4; ++word) quarters[word][block] = words[word] > dropout.last_dropped ? kept : T(0);
+        for (int word = 0; word < 4; ++word) {
+          quarters[word][block] = words[block][word] > dropout.last_dropped ? kept : T(0);
+        }
       }
       for (int64_t row = 0; row < kPatch; ++row) {
         for (int64_t column = 0; column < kPatch; column += kQuarter) {
