@@ -11,19 +11,24 @@ struct GptConfig {
   double dropout = 0;
 };
 
-/// A layer that starts as GPT-2's do.
-inline reel::nn::Linear gpt_linear(int64_t in_features, int64_t out_features, double scale = 1) {
-  return reel::nn::Linear(reel::randn({out_features, in_features}) * (0.02 * scale), reel::zeros({out_features}));
+/// First weights. Their spread is GPT-2's 0.02 at its width of 768; a narrow model learns much sooner with a wider one.
+inline reel::Tensor gpt_matrix(int64_t rows, int64_t columns, const GptConfig& config) {
+  return reel::randn({rows, columns}) * (0.02 * std::sqrt(768 / static_cast<double>(config.width)));
 }
 
-/// One that adds to the residual stream starts smaller, so that the stream does not grow with depth.
+inline reel::nn::Linear gpt_linear(int64_t out_features, const GptConfig& config) {
+  return reel::nn::Linear(gpt_matrix(out_features, config.width, config), reel::zeros({out_features}));
+}
+
+/// A layer that adds to the residual stream starts smaller, so that the stream does not grow with depth.
 inline reel::nn::Linear gpt_projection(int64_t in_features, const GptConfig& config) {
-  return gpt_linear(in_features, config.width, 1 / std::sqrt(2 * config.layers));
+  return reel::nn::Linear(gpt_matrix(config.width, in_features, config) / std::sqrt(2 * config.layers),
+                          reel::zeros({config.width}));
 }
 
 struct GptAttention : reel::nn::Module {
   GptConfig config;
-  reel::nn::Linear c_attn = register_module("c_attn", gpt_linear(config.width, 3 * config.width));
+  reel::nn::Linear c_attn = register_module("c_attn", gpt_linear(3 * config.width, config));
   reel::nn::Linear c_proj = register_module("c_proj", gpt_projection(config.width, config));
 
   explicit GptAttention(const GptConfig& sizes) : config(sizes) {}
@@ -41,7 +46,7 @@ struct GptMlp : reel::nn::Module {
   reel::nn::Linear c_fc, c_proj;
 
   explicit GptMlp(const GptConfig& config)
-      : c_fc(register_module("c_fc", gpt_linear(config.width, 4 * config.width))),
+      : c_fc(register_module("c_fc", gpt_linear(4 * config.width, config))),
         c_proj(register_module("c_proj", gpt_projection(4 * config.width, config))) {}
 
   reel::Tensor operator()(const reel::Tensor& x) const { return c_proj(reel::gelu_tanh(c_fc(x))); }
@@ -90,7 +95,5 @@ struct Gpt : reel::nn::Module {
   }
 
  private:
-  reel::nn::Embedding table(int64_t rows) const {
-    return reel::nn::Embedding(reel::randn({rows, config.width}) * 0.02);
-  }
+  reel::nn::Embedding table(int64_t rows) const { return reel::nn::Embedding(gpt_matrix(rows, config.width, config)); }
 };
