@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kStepsPerSave = 100;
 constexpr double kMaxGradientNorm = 1;
+constexpr const char* kDiverged = "the model gives NaN or infinity, and was not saved; train it with a lower --lr";
 
 struct Options {
   std::string weights, save, checkpoint, prompt;
@@ -53,12 +54,19 @@ void train(Gpt& model, const Windows& data, const Settings& settings, const Opti
     return loss.detach();
   };
 
-  const CheckpointParts run{{"model", model}, {"optimizer", optimizer}, {"schedule", schedule}, {"loader", loader}};
+  int64_t batch_size = options.batch_size;
+  double lr = options.lr;
+  const CheckpointParts run{{"model", model},   {"optimizer", optimizer},   {"schedule", schedule},
+                            {"loader", loader}, {"batch_size", batch_size}, {"lr", lr}};
   const auto save = [&] {
+    for (const Tensor& parameter : model.parameters()) require(all(isfinite(parameter)).item<bool>(), kDiverged);
     if (!options.checkpoint.empty()) save_checkpoint(options.checkpoint, run);
   };
   if (std::filesystem::exists(options.checkpoint)) {
     load_checkpoint(options.checkpoint, run);
+    require(batch_size == options.batch_size && lr == options.lr,
+            fmt::format("{} holds a run with --batch-size {} --lr {}; give those, or name a new file",
+                        options.checkpoint, batch_size, lr));
     fmt::print("resuming after step {}\n", schedule.last_epoch());
   } else {
     save();  // So that a bad path costs no training.
@@ -101,7 +109,7 @@ Tensor sample(const Gpt& model, Tensor ids, const Options& options) {
 void run(const Settings& settings, Options options) {
   require(options.context >= 1 && options.context <= 1 << 20, "--context must be from 1 to 1048576");
   require(options.batch_size >= 0 && options.lr >= 0 && options.length >= 0 && options.temperature >= 0,
-          "--batch-size, --lr, --length and --temperature cannot be negative");
+          "--batch-size, --lr, --length and --temperature must be 0 or more");
   require(options.top_k >= 1, "--top-k must be at least 1");
   const bool is_new = options.weights.empty();
   const bool is_text = !settings.data.ends_with(".npy");
@@ -131,10 +139,11 @@ void run(const Settings& settings, Options options) {
 
   model.to(settings.device);
   train(model, training, settings, options);
-  if (!options.save.empty()) save_pretrained(options.save, model);
-
   model.eval();
   const double loss = mean_loss(model, held_out, options.batch_size, settings.device);
+  require(std::isfinite(loss), kDiverged);
+  if (!options.save.empty()) save_pretrained(options.save, model);
+
   const auto ids = to_vector<int64_t>(sample(model, prompt.to(settings.device, int64), options));
   fmt::print("\n{}\n\n", is_text ? printable({ids.begin(), ids.end()}) : fmt::format("{}", fmt::join(ids, " ")));
   fmt::print("held-out loss {:.4f}\n", loss);
@@ -150,7 +159,7 @@ int main(int argc, char** argv) {
       .data = kFortunesFolder,
       .data_help = "A UTF-8 text file, or with --weights a .npy file of token ids",
       .options = {
-          {"--weights", &options.weights, "A GPT-2's model.safetensors to start from"},
+          {"--weights", &options.weights, "A GPT-2's model.safetensors to start from, or its folder"},
           {"--save", &options.save, "Folder to write the model into, for transformers or --weights"},
           {"--checkpoint", &options.checkpoint, "File to save the run in, and to resume from if it exists"},
           {"--context", &options.context, "Tokens in a window"},

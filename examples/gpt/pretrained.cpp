@@ -69,7 +69,8 @@ GptConfig config_of(const StateDict& state, const json& settings) {
 
 }  // namespace
 
-Gpt load_pretrained(const std::filesystem::path& file) {
+Gpt load_pretrained(const std::filesystem::path& path) {
+  const std::filesystem::path file = is_directory(path) ? path / "model.safetensors" : path;
   const StateDict published = load_safetensors(file);
   try {
     const StateDict state = from_transformers(published);

@@ -114,7 +114,7 @@ TEST_CASE("A GPT's weights load in each form that they are published in", "[exam
   StateDict published = load_safetensors(file);
   CHECK_THAT(published.at("transformer.h.1.mlp.c_fc.weight"),
              IsEqual(model.h[1].mlp.c_fc.weight.detach().transpose(0, 1)));
-  const Gpt loaded = load_pretrained(file);
+  const Gpt loaded = load_pretrained(folder.path());
   files::check_same(loaded.state_dict(), model.state_dict());
   CHECK(loaded.config.heads == 2);
   CHECK(loaded.config.dropout == 0.25);
