@@ -23,6 +23,19 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 TOLERANCE = 1e-4
 CONTEXT = 64
 BATCH = 3
+TEXT = """The ferry left the harbour at six, an hour before the fog lifted. Most of the passengers were farmers on their
+way to the market, and they stood by the rail with their collars turned up, saying little. A boy in a red cap counted
+the gulls until he lost his place and had to begin again.
+
+"Will we be there by nine?" asked a woman with a basket of eggs.
+
+"If the tide allows," said the captain, who had crossed the strait 11,000 times and still would not promise anything.
+
+By half past seven the sun was out. The island lay behind them, low and green, and ahead they could see the cranes, the
+church tower and the long grey roof of the railway station. Somebody opened a flask of coffee; somebody else began to
+argue about the price of wool. The engine knocked twice, as it always did at the second buoy, and went on as before.
+They tied up at 8:52, and within ten minutes the deck was empty, but for the red cap, which lay under a bench.
+"""
 
 
 def mean_loss(model: Any, rows: Any) -> Any:
@@ -81,8 +94,7 @@ def main() -> int:
 
     weights = hf_hub_download(arguments.model, "model.safetensors")
     model = AutoModelForCausalLM.from_pretrained(arguments.model, attn_implementation="sdpa").double().eval()
-    text = (Path(__file__).parents[3] / "docs/gpt.md").read_text(encoding="utf-8")
-    ids = torch.tensor(AutoTokenizer.from_pretrained(arguments.model)(text[:2000]).input_ids[: BATCH * (CONTEXT + 1)])
+    ids = torch.tensor(AutoTokenizer.from_pretrained(arguments.model)(TEXT).input_ids[: BATCH * (CONTEXT + 1)])
     rows = ids.reshape(BATCH, CONTEXT + 1)
 
     with tempfile.TemporaryDirectory() as name:
