@@ -98,6 +98,16 @@ TEST_CASE("Norms give the same bits on any number of threads", "[cpu]") {
   }
 }
 
+TEST_CASE("A batch beyond the cache has the same norm and gradient in either order of memory", "[cpu]") {
+  const Tensor x = randn({3, 37, 9501}, float64), seed = randn_like(x);
+  const auto run = [](const Tensor& values, const Tensor& incoming) {
+    const Tensor input = values.detach().requires_grad_();
+    const Tensor y = batch_norm(input, {}, {}, {.training = true});
+    return stack({y.detach(), grad(y, {input}, {.seed = incoming})[0]});
+  };
+  CHECK(max(abs(run(channels_last(x), channels_last(seed)) - run(x, seed))).item<double>() < 1e-12);
+}
+
 TEST_CASE("Channels that are innermost stay so, and are never copied", "[ops]") {
   const auto layer = [](const Tensor& x) { return batch_norm(x, {}, {}, {.training = true}); };
   for (const Shape& shape : {Shape{2, 4, 3}, Shape{2, 4, 3, 2}, Shape{1, 4, 2, 3, 2}}) {

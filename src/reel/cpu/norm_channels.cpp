@@ -5,6 +5,7 @@
 #include <reel/cpu/floating.h>
 #include <reel/cpu/norm.h>
 #include <reel/cpu/parallel.h>
+#include <reel/cpu/prefetch.h>
 
 #include <numeric>
 
@@ -28,6 +29,11 @@ struct Arrays {
   const S* gradient;  // Null in the forward pass.
   S* out;
   bool is_fixed;  // The input then plays no part in its own gradient, and may be infinite.
+
+  HWY_INLINE void fetch(int64_t at) const {
+    prefetch(in, at * int64_t{sizeof(S)});
+    if (gradient != nullptr) prefetch(gradient, at * int64_t{sizeof(S)});
+  }
 
   template <class Count>
   HWY_INLINE NormTerms<T> terms(int64_t at, Count count, V pivot) const {
@@ -139,6 +145,9 @@ class Columns {
   static constexpr int64_t kTileRows = kSumBlock;
   static constexpr int64_t kTileColumns = 512;
   static constexpr int64_t kMapRows = 4;
+  // A larger input comes from memory, and its rows are fetched this many elements ahead. That slows one in the cache.
+  static constexpr int64_t kCachedBytes = int64_t{8} << 20;
+  static constexpr int64_t kFetchAhead = 1024;
 
   // Narrow rows are joined until they fill whole vectors, and enough of them to hide the latency of a sum in memory.
   static int64_t rows_to_join(NormSizes sizes) {
@@ -176,10 +185,19 @@ class Columns {
     const int64_t columns = std::min(kTileColumns, width - column);
     const int64_t first = sample * sizes_.sample_size() + tile / strips_ * kTileRows * width;
     const int64_t end = std::min(first + kTileRows * width, (sample + 1) * sizes_.sample_size());
-    for (int64_t start = first + column; start < end; start += width) {
-      for_each_vector<T>(std::min(columns, end - start),
-                         [&](int64_t i, auto count) REEL_VECTOR_LAMBDA { body(start + i, column + i, count); });
-    }
+    const auto walk = [&](const auto& step) REEL_VECTOR_LAMBDA {
+      for (int64_t start = first + column; start < end; start += width) {
+        for_each_vector<T>(std::min(columns, end - start),
+                           [&](int64_t i, auto count) REEL_VECTOR_LAMBDA { step(start + i, column + i, count); });
+      }
+    };
+    if (sizes_.samples * sizes_.sample_size() * int64_t{sizeof(S)} <= kCachedBytes) return walk(body);
+    const Arrays<S> arrays = arrays_;
+    const int64_t ahead = ((kFetchAhead - 1) / columns + 1) * width;
+    walk([&](int64_t at, int64_t its_column, auto count) REEL_VECTOR_LAMBDA {
+      arrays.fetch(at + ahead);
+      body(at, its_column, count);
+    });
   }
 
   HWY_NOINLINE void measure_tile(int64_t sample, int64_t tile) const {
