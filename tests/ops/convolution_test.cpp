@@ -66,6 +66,19 @@ TEST_CASE("Convolution and its gradients are exact for whole numbers in the laye
   }
 }
 
+TEST_CASE("16-bit gradients are exact in the layers that oneDNN gets wrong, and where filters share a channel",
+          "[ops]") {
+  const ThreadCount threads(1);
+  for (const Layer& layer : std::vector<Layer>{
+           {{2, 38, 7, 40}, {25, 38, 3, 3}, {.padding = 1, .dilation = {3, 2}}},
+           {{4, 31, 8, 30}, {21, 31, 1, 1}, {}},
+           {{7, 15, 33, 1}, {14, 15, 5, 5}, {.stride = {1, 3}, .padding = 2}},
+           {{2, 2, 16, 8}, {16, 1, 7, 7}, {.padding = 3, .groups = 2}},
+       }) {
+    check_exact(layer, {bfloat16});
+  }
+}
+
 TEST_CASE("Convolution is exact for whole numbers whatever its settings", "[ops]") {
   Random random;
   const ThreadCount threads(2);
@@ -127,6 +140,7 @@ TEST_CASE("Channels stay adjacent through a network, and reshape sees past that"
   CHECK(to_vector<float>(flat) == to_vector<float>(pooled));
   flat.backward(ones_like(flat));
   CHECK(x.grad().is_contiguous());
+  watched(conv2d(x.to(bfloat16), on_device(randn({6, 1, 3, 3}), bfloat16), {}, {.groups = 3}));
 }
 
 TEST_CASE("Convolution takes part in autocast", "[ops]") {

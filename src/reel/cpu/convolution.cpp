@@ -23,7 +23,7 @@ bool suits_library(const ConvolutionCall& call) {
   // Copying a window costs little beside its products with this many filters.
   constexpr int64_t kManyOutputs = 32;
   const Convolution& shape = call.shape;
-  if (shape.is_depthwise() || work(shape) < kGrain / 2) return false;
+  if (work(shape) < kGrain / 2) return false;
   if (call.made == Role::input && shape.groups * shape.inputs <= kFewInputs) return false;
   if (call.dtype != float32) return true;
   if (shape.is_pointwise() && shape.groups == 1) return false;

@@ -4,7 +4,7 @@
 
 namespace reel::cpu {
 
-/// oneDNN, for float32 and bfloat16. Returns false, having done nothing, where it has no fast kernel.
+/// oneDNN, for float32 and bfloat16. Returns false, having done nothing, where it has no fast and right kernel.
 bool try_convolve_with_library(const ConvolutionCall& call, int threads);
 
 /// Unfolds windows into the rows of a matrix, a few at a time, and multiplies. For float32 and float64.

@@ -27,6 +27,18 @@ bool multiplies_bfloat16() {
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kNeeded) == kNeeded;
 }
 
+// The bfloat16 gradients of oneDNN 2.6 are wrong, or crash, for some layers with a part of a block of channels, with
+// dilation, or with an image narrower than the window or its stride. Only layers with none of these are trusted to it.
+bool is_right_in_bfloat16(const ConvolutionCall& call) {
+  constexpr int64_t kBlock = 16;
+  const Convolution& shape = call.shape;
+  if (call.made == Role::output || shape.is_depthwise()) return true;
+  const auto is_plain = [](const Window& window) {
+    return window.dilation == 1 && window.input >= std::max(window.size, window.stride) && window.padding < window.size;
+  };
+  return shape.inputs % kBlock == 0 && shape.outputs % kBlock == 0 && is_plain(shape.rows) && is_plain(shape.columns);
+}
+
 struct Problem {
   Convolution shape;
   Role made;
@@ -70,10 +82,12 @@ auto describe(const Convolution& shape, const auto& leading, const Hint&... hint
       std::tuple_cat(leading, trailing));
 }
 
-// Its reference loops and its own unfolding are slower than Reel's.
-bool is_fast(const dnnl::primitive_desc& descriptor) {
+// Its reference loops and its own unfolding are slower than Reel's, and so is a general kernel on groups of one
+// channel.
+bool is_fast(const dnnl::primitive_desc& descriptor, const Convolution& shape) {
   if (!descriptor) return false;
   const std::string_view name = descriptor.impl_info_str();
+  if (shape.is_depthwise()) return name.find("_dw:") != std::string_view::npos;
   return name.starts_with("jit") || name.starts_with("brg");
 }
 
@@ -102,7 +116,7 @@ std::shared_ptr<const Plan> make_plan(const Problem& problem) {
   if (problem.made == Role::weight) {
     chosen = describe<dnnl::convolution_backward_weights>(problem.shape, operands, forward);
   }
-  if (!is_fast(chosen)) return nullptr;
+  if (!is_fast(chosen, problem.shape)) return nullptr;
 
   plan->convolution = dnnl::primitive(chosen);
   plan->scratchpad = chosen.scratchpad_desc();
@@ -188,7 +202,9 @@ void run(const Plan& plan, const ConvolutionCall& call) {
 }  // namespace
 
 bool try_convolve_with_library(const ConvolutionCall& call, int threads) {
-  if (call.dtype != float32 && (call.dtype != bfloat16 || !multiplies_bfloat16())) return false;
+  if (call.dtype != float32 && !(call.dtype == bfloat16 && multiplies_bfloat16() && is_right_in_bfloat16(call))) {
+    return false;
+  }
   // A plan counts on all of its threads, and inside the user's own parallel region it would get one.
   const Problem problem{call.shape, call.made, call.dtype, call.bias != nullptr, omp_in_parallel() != 0 ? 1 : threads};
   const ThreadLimit limit(problem.threads);

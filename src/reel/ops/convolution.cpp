@@ -110,13 +110,16 @@ Tensor convolution(const char* name, int axes, const Tensor& x, const Tensor& we
   Tensor images = is_batched ? x : unsqueeze(x, 0);
   // A few filters for each channel are a depthwise convolution of repeated channels. More than this fill a vector.
   constexpr int64_t kMostRepeats = 8;
+  DType dtype = x.dtype();
   if (geometry.groups > 1 && geometry.inputs == 1 && geometry.outputs > 1 && geometry.outputs <= kMostRepeats) {
-    images = repeat_channels(images, geometry.outputs);
+    dtype = accumulation_dtype(dtype);  // The gradients of the repeats are summed before they are rounded.
+    images = repeat_channels(images.to(dtype), geometry.outputs);
     geometry.groups *= std::exchange(geometry.outputs, 1);
   }
   const Shape shape = pooled_shape(images.shape().with(1, weight.size(0)), axes, geometry.rows, geometry.columns);
   const Tensor out = convolve(name, geometry, Role::output, shape, put_in(Order::channels_last, name, images),
-                              weight.contiguous(), bias.defined() ? bias.contiguous() : bias);
+                              weight.to(dtype).contiguous(), bias.defined() ? bias.to(dtype).contiguous() : bias)
+                         .to(x.dtype());
   return is_batched ? out : squeeze(out, 0);
 }
 
