@@ -17,6 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include "captured.h"
+
 namespace yardstick {
 
 using reel::Tensor;
@@ -55,6 +57,17 @@ class Inputs {
         shape, [&] { return static_cast<int64_t>(std::pow(static_cast<double>(limit), unit())) * 1000003 % limit; });
   }
 
+  // A step that takes each row of `batches` in turn. Only `step` is captured, since the row changes.
+  template <class Body, class... Batches>
+  Step in_turn(Body step, const Tensor& first, const Batches&... batches) {
+    takes_turns_ = true;
+    return [=, step = captured(step), count = first.size(0), turn = int64_t{0}]() mutable {
+      const int64_t row = turn++ % count;
+      return step(first[row], batches[row]...);
+    };
+  }
+  Step finish(const Step& step) const { return takes_turns_ ? step : Step(captured(step)); }
+
  private:
   double unit() { return static_cast<double>(rng_() >> 11) * 0x1p-53; }
 
@@ -67,7 +80,7 @@ class Inputs {
     return reel::from_vector(values, shape).to(device());
   }
 
-  bool varied_, on_gpu_;
+  bool varied_, on_gpu_, takes_turns_ = false;
   std::mt19937_64 rng_;
 };
 
@@ -138,7 +151,7 @@ int main(int argc, char** argv) {
   }
   reel::set_num_threads(std::atoi(argv[4]));
   Inputs inputs(std::atoi(argv[2]), std::string(argv[3]) == "cuda");
-  const Step step = workloads().at(argv[1])(inputs);
+  const Step step = inputs.finish(workloads().at(argv[1])(inputs));
   step();
   step();
   const auto [sum, norm] = checksum(step());  // the third step, so that two updates are checked too

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <reel/reel.h>
 
-#include "common/example.h"
+#include "common/capture_option.h"
 
 using namespace reel;
 
@@ -73,11 +73,11 @@ double evaluate(const nn::Sequential& network, int64_t carts, Device device) {
   return mean(steps).item<double>();
 }
 
-void train(const nn::Sequential& network, int64_t epochs, Device device) {
+void train(const nn::Sequential& network, int64_t epochs, Device device, bool captures) {
   nn::Sequential target = make_network(device);
   target.requires_grad_(false);
   optim::Adam optimizer(network.parameters(), {.lr = kLearningRate});
-  const auto step = [&](const Tensor& states, const Tensor& actions, const Tensor& next) {
+  const auto step = capture_if(captures, [&](const Tensor& states, const Tensor& actions, const Tensor& next) {
     const Tensor later = index_sample(target(next), best_actions(network, next).unsqueeze(1)).squeeze(1);
     const Tensor values = index_sample(network(states), actions.unsqueeze(1)).squeeze(1);
     const Tensor loss = mean(square(values - where(has_failed(next), -1, kDiscount * clamp(later, -1, 0))));
@@ -85,7 +85,7 @@ void train(const nn::Sequential& network, int64_t epochs, Device device) {
     loss.backward();
     optimizer.step();
     return loss.detach();
-  };
+  });
 
   const Tensor past_states = empty({kMemory, 4}, device);
   const Tensor past_actions = empty({kMemory}, int64, device);
@@ -116,12 +116,17 @@ void train(const nn::Sequential& network, int64_t epochs, Device device) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const Example example{.description = "Learns to balance a pole on a simulated cart.",
-                        .epochs = 100,
-                        .epochs_help = "The most rounds of 1000 steps; it stops once the pole stays up"};
-  return run_example(argc, argv, example, [](const Settings& settings) {
+  std::string file;
+  bool captures = false;
+  const Example example{
+      .description = "Learns to balance a pole on a simulated cart.",
+      .epochs = 100,
+      .epochs_help = "The most rounds of 1000 steps; it stops once the pole stays up",
+      .options = {{"--save", &file, "A safetensors file to write the weights to"}, capture_option(captures)}};
+  return run_example(argc, argv, example, [&](const Settings& settings) {
     const nn::Sequential network = make_network(settings.device);
-    train(network, settings.epochs, settings.device);
+    train(network, settings.epochs, settings.device, captures);
+    if (!file.empty()) save_safetensors(file, network.state_dict());
     fmt::print("mean episode {:.1f} of {} steps\n", evaluate(network, 100, settings.device), kEpisode);
   });
 }

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "common/example.h"
+#include "common/capture_option.h"
 #include "dataset.h"
 #include "perceptron.h"
 
@@ -16,7 +16,7 @@ constexpr int64_t kBatchSize = 128;
 constexpr double kPeakLearningRate = 2e-3;
 constexpr int64_t kStepsPerSave = 250;
 
-void train(Perceptron& model, const Dataset& data, int64_t epochs, const std::string& checkpoint) {
+void train(Perceptron& model, const Dataset& data, int64_t epochs, const std::string& checkpoint, bool captures) {
   DataLoader loader({data.images, data.labels}, {.batch_size = kBatchSize, .shuffle = true});
   optim::Adam optimizer(model.parameters(), {.lr = kPeakLearningRate});
   optim::CosineAnnealingLR schedule(optimizer, std::max<int64_t>(epochs * loader.size(), 1));
@@ -26,10 +26,13 @@ void train(Perceptron& model, const Dataset& data, int64_t epochs, const std::st
     fmt::print("resuming after step {}\n", schedule.last_epoch());
   }
 
+  const auto step = capture_if(captures, [&](const Tensor& images, const Tensor& labels) {
+    return train_step(model, optimizer, images, labels);
+  });
   Progress progress(epochs, loader.size(), {.first_step = schedule.last_epoch()});
   while (loader.epoch() < epochs) {
     for (const auto& [images, labels] : loader) {
-      progress.update(train_step(model, optimizer, images, labels));
+      progress.update(step(images, labels));
       schedule.step();
       if (!checkpoint.empty() && schedule.last_epoch() % kStepsPerSave == 0) save_checkpoint(checkpoint, run);
     }
@@ -60,17 +63,19 @@ void evaluate(Perceptron& model, const Dataset& data) {
 
 int main(int argc, char** argv) {
   std::string checkpoint;
+  bool captures = false;
   const Example example{
       .description = "Trains a perceptron on Fashion-MNIST.",
       .epochs = 15,
       .data = kFashionFolder,
       .data_help = kFashionHelp,
-      .options = {{"--checkpoint", &checkpoint, "File to save the run in, and to resume from if it exists"}}};
+      .options = {{"--checkpoint", &checkpoint, "File to save the run in, and to resume from if it exists"},
+                  capture_option(captures)}};
   return run_example(argc, argv, example, [&](const Settings& settings) {
     const auto [training, test] = read_fashion_mnist(settings.data, settings.device);
     Perceptron model(training.images[0].numel(), kClasses);
     model.to(settings.device);
-    train(model, training, settings.epochs, checkpoint);
+    train(model, training, settings.epochs, checkpoint, captures);
     evaluate(model, test);
   });
 }

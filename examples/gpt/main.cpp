@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 #include <reel/reel.h>
 
-#include "common/example.h"
+#include "common/capture_option.h"
 #include "model.h"
 #include "pretrained.h"
 #include "tokens.h"
@@ -23,6 +23,7 @@ struct Options {
   int64_t length = 0;
   double temperature = 0.7;
   int64_t top_k = 40;
+  bool captures = false;
 };
 
 void require(bool condition, const std::string& message) {
@@ -45,14 +46,14 @@ void train(Gpt& model, const Windows& data, const Settings& settings, const Opti
                                 optim::CosineAnnealingLR(optimizer, std::max<int64_t>(steps - warm_up, 1))},
                                {warm_up});
 
-  const auto step = [&](const Tensor& ids, const Tensor& targets) {
+  const auto step = capture_if(options.captures, [&](const Tensor& ids, const Tensor& targets) {
     optimizer.zero_grad();
     const Tensor loss = model.loss(ids, targets);
     loss.backward();
     clip_grad_norm_(optimizer.parameters(), kMaxGradientNorm);
     optimizer.step();
     return loss.detach();
-  };
+  });
 
   int64_t batch_size = options.batch_size;
   double lr = options.lr;
@@ -168,6 +169,7 @@ int main(int argc, char** argv) {
           {"--prompt", &options.prompt, "Text or ids for the sample to go on from; by default the data's first token"},
           {"--length", &options.length, "Tokens to sample; 0 is 600 bytes, or 40 ids"},
           {"--temperature", &options.temperature, "Higher is more varied; 0 takes the likeliest token"},
-          {"--top-k", &options.top_k, "How many of the likeliest tokens to draw from"}}};
+          {"--top-k", &options.top_k, "How many of the likeliest tokens to draw from"},
+          capture_option(options.captures)}};
   return run_example(argc, argv, example, [&](const Settings& settings) { run(settings, options); });
 }

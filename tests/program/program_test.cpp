@@ -242,7 +242,7 @@ TEST_CASE("A model trains through a Program to the same bits as without", "[prog
     const nn::MultiheadAttention attention(8, 2, {.dropout = 0.1, .batch_first = true});
     const nn::GRUCell cell(8, 4);
     const nn::BatchNorm1d norm(4);
-    const nn::Sequential all(embedding, nn::Dropout(0.2), nn::LayerNorm({8}));
+    const nn::Sequential all{embedding, nn::Dropout(0.2), nn::LayerNorm({8})};
     Tensors parameters;
     for (const nn::Module& module : std::vector<nn::Module>{all, attention, cell, norm}) {
       module.to(test_device());

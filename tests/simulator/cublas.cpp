@@ -6,6 +6,7 @@
 
 struct cublasContext {
   cudaStream_t stream = nullptr;
+  bool has_workspace = false;
 };
 
 namespace {
@@ -65,6 +66,52 @@ void multiply(Wide alpha, const Operand& a, const Operand& b, Wide beta, Out* c,
   }
 }
 
+// One product. Its two factors are in host memory that never changes.
+struct Product {
+  Operand left, right;
+  const void *alpha, *beta;
+  void* out;
+  int64_t out_leading;
+  reel::DType dtype, out_dtype;
+
+  Product on(const void* a, const void* b, void* c) const {
+    Product moved = *this;
+    moved.left.data = a;
+    moved.right.data = b;
+    moved.out = c;
+    return moved;
+  }
+
+  // False if an operand is invalid.
+  bool operator()() const {
+    const DeviceAccess access;
+    if (!left.is_valid(access, size_of(dtype)) || !right.is_valid(access, size_of(dtype)) ||
+        !Operand{out, CUBLAS_OP_N, left.rows, right.columns, out_leading}.is_valid(access, size_of(out_dtype))) {
+      return false;
+    }
+    reel::visit_dtype(dtype, [&]<class T>() {
+      if constexpr (!std::is_integral_v<T>) {
+        const auto read = [](const void* scalar) { return *static_cast<const reel::Accumulation<T>*>(scalar); };
+        const auto into = [&](auto* c) { multiply<T>(read(alpha), left, right, read(beta), c, out_leading); };
+        out_dtype != dtype ? into(static_cast<reel::Accumulation<T>*>(out)) : into(static_cast<T*>(out));
+      }
+    });
+    return true;
+  }
+};
+
+cublasStatus_t submit(cublasHandle_t handle, const Product& product, cudaDataType_t b_type, cublasComputeType_t compute,
+                      std::function<bool()> work) {
+  const reel::DType dtype = product.dtype;
+  if (dtype_of(b_type) != dtype || (product.out_dtype != dtype && product.out_dtype != accumulation_dtype(dtype)) ||
+      (compute == CUBLAS_COMPUTE_64F) != (real_dtype(dtype) == reel::float64)) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  return handle->has_workspace && simulator::enqueue(handle->stream, std::move(work)) == cudaSuccess
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_INVALID_VALUE;
+}
+
 }  // namespace
 
 const char* cublasGetStatusString(cublasStatus_t status) {
@@ -78,8 +125,13 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
-  handle->stream = stream;
+  *handle = {stream};
   return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  handle->has_workspace = DeviceAccess().covers(workspace, bytes);
+  return handle->has_workspace ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
 }
 
 cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t /*mode*/) { return CUBLAS_STATUS_SUCCESS; }
@@ -89,27 +141,15 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_operat
                                int64_t a_leading, const void* b, cudaDataType_t b_type, int64_t b_leading,
                                const void* beta, void* c, cudaDataType_t c_type, int64_t c_leading,
                                cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
-  const reel::DType dtype = dtype_of(a_type);
-  const bool widens = c_type != a_type;
-  if (b_type != a_type || (widens && dtype_of(c_type) != accumulation_dtype(dtype)) ||
-      (compute == CUBLAS_COMPUTE_64F) != (real_dtype(dtype) == reel::float64)) {
-    return CUBLAS_STATUS_NOT_SUPPORTED;
-  }
-  const DeviceAccess access;
-  const Operand left{a, a_operation, m, k, a_leading};
-  const Operand right{b, b_operation, k, n, b_leading};
-  if (!left.is_valid(access, size_of(dtype)) || !right.is_valid(access, size_of(dtype)) ||
-      !Operand{c, CUBLAS_OP_N, m, n, c_leading}.is_valid(access, size_of(dtype_of(c_type)))) {
-    return CUBLAS_STATUS_INVALID_VALUE;
-  }
-  reel::visit_dtype(dtype, [&]<class T>() {
-    if constexpr (!std::is_integral_v<T>) {
-      const auto read = [](const void* scalar) { return *static_cast<const reel::Accumulation<T>*>(scalar); };
-      const auto into = [&](auto* out) { multiply<T>(read(alpha), left, right, read(beta), out, c_leading); };
-      widens ? into(static_cast<reel::Accumulation<T>*>(c)) : into(static_cast<T*>(c));
-    }
-  });
-  return cudaStreamSynchronize(handle->stream) == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+  const Product product{{a, a_operation, m, k, a_leading},
+                        {b, b_operation, k, n, b_leading},
+                        alpha,
+                        beta,
+                        c,
+                        c_leading,
+                        dtype_of(a_type),
+                        dtype_of(c_type)};
+  return submit(handle, product, b_type, compute, product);
 }
 
 cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_operation,
@@ -117,18 +157,24 @@ cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t a
                                       const void* const* a, cudaDataType_t a_type, int64_t a_leading,
                                       const void* const* b, cudaDataType_t b_type, int64_t b_leading, const void* beta,
                                       void* const* c, cudaDataType_t c_type, int64_t c_leading, int64_t count,
-                                      cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
-  const DeviceAccess access;
-  const size_t bytes = count * sizeof(void*);
-  if (!access.covers(a, bytes) || !access.covers(b, bytes) || !access.covers(c, bytes))
-    return CUBLAS_STATUS_INVALID_VALUE;
-  cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-  for (int64_t i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; ++i) {
-    if (!is_aligned(a[i], 16) || !is_aligned(b[i], 16) || !is_aligned(c[i], 16)) return CUBLAS_STATUS_INVALID_VALUE;
-    status = cublasGemmEx_64(handle, a_operation, b_operation, m, n, k, alpha, a[i], a_type, a_leading, b[i], b_type,
-                             b_leading, beta, c[i], c_type, c_leading, compute, algorithm);
-  }
-  return status;
+                                      cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  const Product product{{a, a_operation, m, k, a_leading},
+                        {b, b_operation, k, n, b_leading},
+                        alpha,
+                        beta,
+                        nullptr,
+                        c_leading,
+                        dtype_of(a_type),
+                        dtype_of(c_type)};
+  return submit(handle, product, b_type, compute, [=] {
+    const DeviceAccess access;
+    const size_t bytes = count * sizeof(void*);
+    bool is_valid = access.covers(a, bytes) && access.covers(b, bytes) && access.covers(c, bytes);
+    for (int64_t i = 0; i < count && is_valid; ++i) {
+      is_valid = is_aligned(a[i], 16) && is_aligned(b[i], 16) && is_aligned(c[i], 16) && product.on(a[i], b[i], c[i])();
+    }
+    return is_valid;
+  });
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_operation,
@@ -137,16 +183,24 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperat
                                              int64_t a_stride, const void* b, cudaDataType_t b_type, int64_t b_leading,
                                              int64_t b_stride, const void* beta, void* c, cudaDataType_t c_type,
                                              int64_t c_leading, int64_t c_stride, int64_t count,
-                                             cublasComputeType_t compute, cublasGemmAlgo_t algorithm) {
+                                             cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
   if (a_stride < 0 || b_stride < 0 || c_stride < m * n) return CUBLAS_STATUS_INVALID_VALUE;
-  const DeviceAccess access;
-  const int64_t bytes = size_of(dtype_of(a_type));
-  cublasStatus_t status = CUBLAS_STATUS_SUCCESS;
-  for (int64_t i = 0; i < count && status == CUBLAS_STATUS_SUCCESS; ++i) {
-    status = cublasGemmEx_64(
-        handle, a_operation, b_operation, m, n, k, alpha, static_cast<const char*>(a) + i * a_stride * bytes, a_type,
-        a_leading, static_cast<const char*>(b) + i * b_stride * bytes, b_type, b_leading, beta,
-        static_cast<char*>(c) + i * c_stride * size_of(dtype_of(c_type)), c_type, c_leading, compute, algorithm);
-  }
-  return status;
+  const Product product{{a, a_operation, m, k, a_leading},
+                        {b, b_operation, k, n, b_leading},
+                        alpha,
+                        beta,
+                        c,
+                        c_leading,
+                        dtype_of(a_type),
+                        dtype_of(c_type)};
+  return submit(handle, product, b_type, compute, [=] {
+    const int64_t bytes = size_of(product.dtype);
+    bool is_valid = true;
+    for (int64_t i = 0; i < count && is_valid; ++i) {
+      is_valid = product.on(static_cast<const char*>(a) + i * a_stride * bytes,
+                            static_cast<const char*>(b) + i * b_stride * bytes,
+                            static_cast<char*>(c) + i * c_stride * size_of(product.out_dtype))();
+    }
+    return is_valid;
+  });
 }

@@ -1,11 +1,23 @@
-// The simulated GPU's memory and stream. Every call finishes its work before it returns.
+// The simulated GPU's memory, streams and graphs. Work that is not for a graph is done before its call returns.
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
+#include <vector>
 
 #include "threads.h"
+
+struct CUgraph_st {
+  std::vector<std::function<bool()>> work;
+};
+struct CUgraphExec_st : CUgraph_st {};
+struct CUstream_st {
+  std::unique_ptr<CUgraph_st> graph;  // While it takes one down.
+};
 
 namespace simulator {
 namespace {
@@ -26,6 +38,7 @@ struct Gpu {
   char* memory;
   std::map<const char*, size_t, std::less<>> allocations;
   std::map<const void*, int> shared_limits;
+  std::deque<CUstream_st> streams;
 
   Gpu() {
     void* const mapped =
@@ -42,10 +55,12 @@ struct Gpu {
 };
 
 Gpu* const gpu = new Gpu;  // Never destroyed: tensors may be freed during exit.
-CUstream_st* const the_stream = reinterpret_cast<CUstream_st*>(gpu);
 
-// Any other stream, the default one above all, would run out of order with Reel's.
-cudaError_t check_stream(cudaStream_t stream) { return stream == the_stream ? cudaSuccess : cudaErrorInvalidValue; }
+// Work on any stream but the first, the default one above all, would run out of order with Reel's.
+cudaError_t check_stream(cudaStream_t stream) {
+  const std::lock_guard lock(gpu->mutex);
+  return stream == &gpu->streams.front() ? cudaSuccess : cudaErrorInvalidValue;
+}
 
 }  // namespace
 
@@ -80,17 +95,28 @@ cudaError_t set_shared_limit(const void* kernel, int bytes) {
   return cudaSuccess;
 }
 
+cudaError_t enqueue(cudaStream_t stream, std::function<bool()> work) {
+  const DeviceAccess access;
+  if (stream == nullptr || !stream->graph) return work() ? check_stream(stream) : cudaErrorInvalidValue;
+  stream->graph->work.push_back(std::move(work));
+  return cudaSuccess;
+}
+
 cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel, void (*thread)(const void*),
-                   const void* arguments) {
+                   const void* arguments, size_t bytes) {
   const auto within = [](dim3 size, unsigned most) { return size.x >= 1 && size.x <= most && size.y * size.z == 1; };
   if (!within(configuration.gridDim, 0x7FFFFFFF) || !within(configuration.blockDim, 1024)) {
     return cudaErrorInvalidConfiguration;
   }
   if (std::cmp_greater(configuration.dynamicSmemBytes, shared_limit(kernel))) return cudaErrorInvalidValue;
-  const DeviceAccess access;
+  std::vector<std::max_align_t> copy(bytes / sizeof(std::max_align_t) + 1);
+  std::memcpy(copy.data(), arguments, bytes);
+  const std::lock_guard lock(gpu->mutex);
   ++gpu->launches;
-  run_grid(configuration, thread, arguments);
-  return check_stream(configuration.stream);
+  return enqueue(configuration.stream, [=, copy = std::move(copy)] {
+    run_grid(configuration, thread, copy.data());
+    return true;
+  });
 }
 
 }  // namespace simulator
@@ -143,7 +169,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*index*/) {
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  *stream = the_stream;
+  const std::lock_guard lock(gpu->mutex);
+  *stream = &gpu->streams.emplace_back();
   return cudaSuccess;
 }
 
@@ -155,6 +182,43 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaDeviceSynchronize() {
   const std::lock_guard lock(gpu->mutex);
+  for (const CUstream_st& stream : gpu->streams) {
+    if (stream.graph) fault("cudaDeviceSynchronize while a graph is being taken down");
+  }
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+  const std::lock_guard lock(gpu->mutex);
+  if (stream->graph) return cudaErrorInvalidValue;
+  stream->graph = std::make_unique<CUgraph_st>();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const std::lock_guard lock(gpu->mutex);
+  *graph = stream->graph.release();
+  return *graph != nullptr ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, unsigned /*flags*/) {
+  *ready = new CUgraphExec_st{*graph};
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
+  const std::lock_guard lock(gpu->mutex);
+  ++gpu->launches;
+  return enqueue(stream, [=] { return std::ranges::all_of(ready->work, [](const auto& work) { return work(); }); });
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
+  delete ready;
   return cudaSuccess;
 }
 
@@ -198,8 +262,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  const DeviceAccess access;
-  if (!access.covers(to, bytes)) return cudaErrorInvalidValue;
-  std::memset(to, value, bytes);
-  return check_stream(stream);
+  return enqueue(stream, [=] {
+    if (!DeviceAccess().covers(to, bytes)) return false;
+    std::memset(to, value, bytes);
+    return true;
+  });
 }

@@ -1,4 +1,5 @@
 #include <reel/core/backend.h>
+#include <reel/cuda/graph.h>
 #include <reel/cuda/kernels.h>
 
 #include <algorithm>
@@ -23,9 +24,15 @@ class CudaBackend final : public Backend {
   void upload(void* to, const void* from, int64_t bytes) override { dispatch(&Context::upload, to, from, bytes); }
   void download(void* to, const void* from, int64_t bytes) override { dispatch(&Context::download, to, from, bytes); }
   void wait() override {
-    dispatch([](Context& /*context*/) { cudaDeviceSynchronize(); });
+    dispatch([](Context& context) {
+      const std::lock_guard lock(context.graph_mutex());
+      cudaDeviceSynchronize();
+    });
   }
   void synchronize() override { dispatch(&Context::synchronize); }
+  std::unique_ptr<KernelGraph> make_graph(const std::function<void()>& calls, KernelGraph* sibling) override {
+    return dispatch(cuda::make_graph, index_, calls, sibling);
+  }
 
   void run(const CopyCall& call) override { dispatch(copy, call); }
   void run(const FillCall& call) override { dispatch(fill, call); }

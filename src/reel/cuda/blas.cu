@@ -15,18 +15,35 @@ void check_blas(cublasStatus_t status) {
   throw Error(message);
 }
 
-cublasHandle_t handle_of(Context& context) {
-  cublasHandle_t& handle = context.blas_handle();
-  if (handle != nullptr) return handle;
-  cublasHandle_t fresh = nullptr;
-  if (cublasCreate(&fresh) != CUBLAS_STATUS_SUCCESS) {
-    context.allocator().trim();  // Its workspace comes from the driver, whose memory the cache may be holding.
-    check_blas(cublasCreate(&fresh));
+// Left to itself, cuBLAS finds working memory in another way inside a graph, and might choose other kernels there.
+constexpr size_t kWorkspaceBytes = 32 << 20;
+
+cublasStatus_t start(BlasState& blas) {
+  if (blas.workspace == nullptr && cudaMalloc(&blas.workspace, kWorkspaceBytes) != cudaSuccess) {
+    cudaGetLastError();
+    blas.workspace = nullptr;
+    return CUBLAS_STATUS_ALLOC_FAILED;
   }
-  check_blas(cublasSetStream(fresh, context.stream()));
+  cublasHandle_t fresh = nullptr;
+  if (const cublasStatus_t status = cublasCreate(&fresh); status != CUBLAS_STATUS_SUCCESS) return status;
+  blas.handle = fresh;
   // No TF32, which is off unless asked for, and no partial sums rounded to 16 bits.
   check_blas(cublasSetMathMode(fresh, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
-  return handle = fresh;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasHandle_t handle_of(Context& context) {
+  BlasState& blas = context.blas();
+  if (blas.handle == nullptr && start(blas) != CUBLAS_STATUS_SUCCESS) {
+    context.allocator().trim();  // Its memory comes from the driver, whose memory the cache may be holding.
+    check_blas(start(blas));
+  }
+  if (blas.stream != context.stream()) {
+    check_blas(cublasSetStream(blas.handle, context.stream()));  // It forgets the workspace.
+    check_blas(cublasSetWorkspace(blas.handle, blas.workspace, kWorkspaceBytes));
+    blas.stream = context.stream();
+  }
+  return blas.handle;
 }
 
 cudaDataType_t type_of(DType dtype) {

@@ -44,7 +44,7 @@ struct Context::ThreadState {
   Context* context;
   BadIndexRecord* record = nullptr;
   Pinned* pinned = nullptr;
-  cublasContext* blas = nullptr;
+  BlasState blas{};
   BadIndexRecord::Word calls = 0;
   bool armed = false;  // A kernel that checks indices has been queued since the last wait.
 };
@@ -68,7 +68,9 @@ CurrentDevice::CurrentDevice(int index) noexcept {
 
 Context::Context(int index) : allocator_(std::make_unique<DeviceAllocator>(index)) {
   check(cudaGetDeviceProperties(&properties_, index), "read the GPU's properties");
-  check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "start the GPU");
+  for (cudaStream_t* const stream : {&stream_, &graph_stream_}) {
+    check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking), "start the GPU");
+  }
   // Unlike a thread_local's destructor, this one does not run during exit, when tensors may still be in use.
   const auto retire = [](void* erased) {
     auto* const state = static_cast<ThreadState*>(erased);
@@ -108,15 +110,23 @@ Context::ThreadState& Context::adopt_thread() {
 IndexChecker Context::index_checker(const IndexBounds& bounds) {
   ThreadState& state = this_thread();
   state.armed = true;
+  if (Diversion::current != nullptr) Diversion::current->checks_indices = true;
   return {bounds, state.record, &state.pinned->alarm, ++state.calls};
+}
+
+BadIndexRecord* Context::arm() {
+  ThreadState& state = this_thread();
+  state.armed = true;
+  return state.record;
 }
 
 const BadIndexRecord* Context::armed_record() {
   const ThreadState& state = this_thread();
-  return state.armed ? state.record : nullptr;
+  // A graph cannot know what will be pending when it is launched.
+  return state.armed || Diversion::current != nullptr ? state.record : nullptr;
 }
 
-cublasContext*& Context::blas_handle() { return this_thread().blas; }
+BlasState& Context::blas() { return this_thread().blas; }
 
 // The driver stages pageable memory before it returns, and does not wait for the stream unless its staging is full.
 void Context::upload(void* to, const void* from, int64_t bytes) {

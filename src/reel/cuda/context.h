@@ -35,6 +35,22 @@ class CurrentDevice {
   int previous_ = -1;
 };
 
+/// What a thread keeps of cuBLAS. All null at first.
+struct BlasState {
+  cublasContext* handle = nullptr;
+  cudaStream_t stream = nullptr;
+  void* workspace = nullptr;
+};
+
+/// While one exists, its thread's kernels go to a stream that only takes them down, for a graph.
+struct Diversion {
+  cudaStream_t stream;
+  CachingAllocator* scratch;
+  bool checks_indices = false;
+
+  static inline thread_local Diversion* current = nullptr;
+};
+
 /// All host threads share one stream. Work therefore runs in the order that it was queued, a freed block can be reused
 /// at once, and a tensor can pass between threads with no event. Never destroyed.
 class Context {
@@ -43,7 +59,7 @@ class Context {
   explicit Context(int index);
 
   std::string describe() const;
-  cudaStream_t stream() const { return stream_; }
+  cudaStream_t stream() const { return Diversion::current != nullptr ? Diversion::current->stream : stream_; }
   CachingAllocator& allocator() const { return *allocator_; }
   int multiprocessors() const { return properties_.multiProcessorCount; }
   /// The most shared memory that one block can have.
@@ -52,16 +68,21 @@ class Context {
   /// Working memory that may go out of scope as soon as the kernels that use it are queued.
   template <class T>
   Scratch<T> scratch(int64_t count) const {
-    return Scratch<T>(*allocator_, count);
+    return Scratch<T>(Diversion::current != nullptr ? *Diversion::current->scratch : *allocator_, count);
   }
 
   /// Take one per call, and pass it to every kernel of the call that reports.
   IndexChecker index_checker(const IndexBounds& bounds);
   /// Take it after `index_checker`, if the call has one.
   WriteGuard write_guard(bool in_place) { return {in_place ? armed_record() : nullptr}; }
+  /// This thread's record, which the next wait will then look at.
+  BadIndexRecord* arm();
 
-  /// Where this thread keeps its cuBLAS handle, which starts as null.
-  cublasContext*& blas_handle();
+  BlasState& blas();
+
+  /// Hold it to use `graph_stream`, and to wait for the whole device, which would break a graph in the making.
+  std::mutex& graph_mutex() { return graph_mutex_; }
+  cudaStream_t graph_stream() const { return graph_stream_; }
 
   /// As in `Backend`.
   void upload(void* to, const void* from, int64_t bytes);
@@ -77,10 +98,10 @@ class Context {
   void throw_if_alarmed(ThreadState& state);
 
   cudaDeviceProp properties_{};
-  cudaStream_t stream_ = nullptr;
+  cudaStream_t stream_ = nullptr, graph_stream_ = nullptr;
   std::unique_ptr<CachingAllocator> allocator_;
   pthread_key_t thread_key_{};
-  std::mutex mutex_;
+  std::mutex mutex_, graph_mutex_;
   std::vector<ThreadState*> idle_states_;  // Left by threads that have ended.
 };
 

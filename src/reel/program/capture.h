@@ -53,6 +53,16 @@ class StepCache {
 template <class T>
 using PlainArgument = std::conditional_t<std::is_base_of_v<Tensor, T>, Tensor, T>;
 
+/// What a step returns, with `Tensor` for what `x[...]` gives.
+template <class T>
+struct PlainResult : std::type_identity<PlainArgument<T>> {};
+template <>
+struct PlainResult<void> : std::type_identity<std::tuple<>> {};
+template <class First, class Second>
+struct PlainResult<std::pair<First, Second>> : std::type_identity<std::pair<Tensor, Tensor>> {};
+template <class... Parts>
+struct PlainResult<std::tuple<Parts...>> : std::type_identity<std::tuple<PlainArgument<std::decay_t<Parts>>...>> {};
+
 template <class Step, class... Arguments>
 class TypedCall final : public StepCall {
  public:
@@ -112,7 +122,7 @@ class TypedCall final : public StepCall {
   }
 
  private:
-  using Output = std::conditional_t<std::is_void_v<Result>, std::tuple<>, PlainArgument<Result>>;
+  using Output = typename PlainResult<Result>::type;
 
   template <class Visit>
   static void each_tensor(Output& output, Visit visit) {

@@ -1,6 +1,7 @@
 // The part of the CUDA runtime's interface that Reel uses, with the same names and meanings.
 #pragma once
 #include <cstddef>
+#include <functional>
 #include <type_traits>
 #include <utility>
 
@@ -21,10 +22,13 @@ enum cudaMemcpyKind { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost, cudaMe
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost, cudaMemoryTypeDevice };
 enum cudaDeviceAttr { cudaDevAttrComputeCapabilityMajor, cudaDevAttrComputeCapabilityMinor };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaHostAllocMapped = 2;
 
 using cudaStream_t = struct CUstream_st*;
+using cudaGraph_t = struct CUgraph_st*;
+using cudaGraphExec_t = struct CUgraphExec_st*;
 
 struct cudaDeviceProp {
   char name[256];
@@ -55,6 +59,13 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int index);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaDeviceSynchronize();
+
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, unsigned flags);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 
 cudaError_t cudaMalloc(void** data, size_t bytes);
 cudaError_t cudaFree(void* data);
@@ -90,9 +101,12 @@ class DeviceAccess {
 int shared_limit(const void* kernel);
 cudaError_t set_shared_limit(const void* kernel, int bytes);
 
-/// Calls `thread(arguments)` once for each thread of the grid, and returns when all have ended.
+/// Does `work` now, or adds it to the graph that the stream is taking down. It says whether its arguments were valid.
+cudaError_t enqueue(cudaStream_t stream, std::function<bool()> work);
+
+/// Enqueues a call of `thread`, with a copy of the `bytes` of `arguments`, for each thread of the grid.
 cudaError_t launch(const cudaLaunchConfig_t& configuration, const void* kernel, void (*thread)(const void*),
-                   const void* arguments);
+                   const void* arguments, size_t bytes);
 
 }  // namespace simulator
 
@@ -113,8 +127,8 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* configuration, void (*k
   static_assert((sizeof(Parameters) + ... + 0) <= 4096, "a kernel's parameters must fit in 4 KiB");
   static_assert((std::is_trivially_copyable_v<Parameters> && ...), "a kernel's parameters are copied as bytes");
   return [&](Parameters... parameters) {
-    const auto thread = [&] { kernel(parameters...); };
+    const auto thread = [=] { kernel(parameters...); };
     const auto call = [](const void* erased) { (*static_cast<decltype(&thread)>(erased))(); };
-    return simulator::launch(*configuration, reinterpret_cast<const void*>(kernel), call, &thread);
+    return simulator::launch(*configuration, reinterpret_cast<const void*>(kernel), call, &thread, sizeof(thread));
   }(std::forward<Arguments>(arguments)...);
 }
