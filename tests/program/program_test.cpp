@@ -111,7 +111,7 @@ TEST_CASE("A placeholder has no value, and no size where it has a symbol", "[pro
   CHECK_ERROR(Error, "data_ptr*placeholder", x.data_ptr());
   CHECK_ERROR(Error, "placeholder", equal(x, x));
   CHECK_ERROR(Error, "placeholder", to_dlpack(x));
-  CHECK_ERROR(Error, "placeholder", save_npy("never.npy", x));
+  CHECK_ERROR(Error, "placeholder", save_npy("never.npy", sum(x)));
   CHECK_ERROR(Error, "backward*grad(", sum(x).backward());
   CHECK_ERROR(Error, "jacobian*use grad", jacobian([](const Tensor& y) { return y; }, x));
   CHECK(to_string(x).find("[s0, 1]") != std::string::npos);

@@ -13,13 +13,18 @@ bool mentions(const Error& error, std::string_view words) {
   return std::string_view(error.what()).find(words) != std::string_view::npos;
 }
 
+// Which sizes become symbols.
+using Choice = bool (*)(size_t argument, size_t axis);
+
 // A case as a program. A size of 1 stays a number, since it may stretch.
 class Built {
  public:
-  Built(const Case& call, const Tensors& examples, bool with_symbols) {
+  Built(const Case& call, const Tensors& examples, Choice is_symbol = nullptr) {
     for (const Tensor& example : examples) {
       Ints shape = example.shape();
-      for (int64_t& size : shape) size = with_symbols && size != 1 ? -1 : size;
+      for (size_t axis = 0; is_symbol != nullptr && axis < shape.size(); ++axis) {
+        if (shape[axis] != 1 && is_symbol(inputs.size(), axis)) shape[axis] = -1;
+      }
       inputs.push_back(program.input(std::to_string(inputs.size()), shape, example.dtype()));
     }
     output = call.call(inputs);
@@ -30,6 +35,7 @@ class Built {
   Tensors run(const Tensors& values, const Tensors& fetches) const {
     std::map<std::string, Tensor> feeds;
     for (const Tensor& value : values) feeds.emplace(std::to_string(feeds.size()), value);
+    manual_seed(5);  // As the cases of dropout do.
     return program.run(feeds, fetches);
   }
 
@@ -46,15 +52,18 @@ class Built {
   Tensor output, inferred;
 };
 
-// Nothing if the op, or the case itself, needs to know a size.
-std::optional<Built> with_symbols(const Case& call, const Tensors& examples) {
-  try {
-    return Built(call, examples, true);
-  } catch (const ValueError& error) {
-    if (!mentions(error, "cannot be a symbol") && !mentions(error, "is not known until")) throw;
-    if (std::getenv("SHOW")) WARN(error.what());
-    return std::nullopt;
+// With as many symbols as the op, and the case itself, can do with.
+Built with_symbols(const Case& call, const Tensors& examples) {
+  for (const Choice choice : std::initializer_list<Choice>{[](size_t, size_t) { return true; },
+                                                           [](size_t argument, size_t) { return argument == 0; },
+                                                           [](size_t, size_t axis) { return axis == 0; }}) {
+    try {
+      return {call, examples, choice};
+    } catch (const ValueError& error) {
+      if (!mentions(error, "cannot be a symbol")) throw;
+    }
   }
+  return {call, examples};
 }
 
 // The case with every size `from` changed, and indices that any axis has.
@@ -66,7 +75,8 @@ Case resized(Case call, int64_t from, int64_t to) {
   return call;
 }
 
-// A program refuses what the op does, and beyond that only a symbol that would have to stretch.
+// A program refuses what the op does, and beyond that only a feed that does not fit one of its numbers, or a symbol
+// that would have to stretch.
 void check_resized(const Built& built, const Case& call, const Tensors& values, bool may_stretch) {
   Tensor expected;
   try {
@@ -92,10 +102,10 @@ TEST_CASE("Every op gives a Program its dtype and shape, or refuses the dtype at
         const Tensors values = draw(call, dtype);
         INFO(describe(call, values));
         if (!row.typing.result(dtype)) {
-          CHECK_ERROR(TypeError, row.name + "*" + name_of(dtype), Built(call, values, false));
+          CHECK_ERROR(TypeError, row.name + "*" + name_of(dtype), Built(call, values));
           continue;
         }
-        const Built built(call, values, false);
+        const Built built(call, values);
         built.check_gives(values, call.call(values));
       }
     }
@@ -108,18 +118,24 @@ TEST_CASE("Every op infers its shape from symbols, which 0 and 1 fit too", "[pro
     for (const Case& call : row.cases) {
       const Tensors values = draw(call, dtype);
       INFO(describe(call, values));
-      const std::optional<Built> built = with_symbols(call, values);
-      if (!built) continue;
-      INFO(built->program);
-      built->check_gives(values, call.call(values));
+      const Built built = with_symbols(call, values);
+      INFO(built.program);
+      const Tensor expected = call.call(values);
+      if (row.name == "squeeze" && built.output.dim() != expected.dim()) {
+        CHECK_ERROR(ValueError, "squeeze needs*= 1", built.run(values, {built.output}));
+        continue;
+      }
+      built.check_gives(values, expected);
 
       std::set<int64_t> sizes;
       for (const Argument& argument : call.arguments) sizes.insert(argument.shape.begin(), argument.shape.end());
-      sizes.erase(1);
+      for (const Tensor& input : built.inputs) {
+        for (const int64_t size : input.shape()) sizes.erase(size);  // Those that stayed numbers.
+      }
       for (const int64_t from : sizes) {
         for (const int64_t to : {int64_t{0}, int64_t{1}, from + 3}) {
           CAPTURE(from, to);
-          check_resized(*built, call, draw(resized(call, from, to), dtype), to == 1);
+          check_resized(built, call, draw(resized(call, from, to), dtype), to == 1);
         }
       }
     }
@@ -133,7 +149,7 @@ TEST_CASE("A Program gives every op's gradients", "[program][table]") {
     const Tensors values = draw(call, float32);
     const Tensors leaves = each(values, tracked);
     const Tensor output = call.call(leaves);
-    const Built built(call, values, false);
+    const Built built(call, values);
     Tensors wanted = built.inputs;
     std::erase_if(wanted, [](const Tensor& x) { return !is_inexact(x.dtype()); });
     const Tensors fetches =
@@ -147,9 +163,10 @@ TEST_CASE("Every op and its gradients replay to the same bits, or are refused wh
     const DType dtype = usual_dtype(row);
     for (const Case& call : row.cases) {
       const auto eager = [&](const Tensors& values) {
-        const Tensors leaves = each(values, tracked);
+        Tensors leaves = each(values, tracked);
         const Tensor output = call.call(leaves);
-        Tensors results = output.requires_grad() ? grad(sum(abs(output)), {leaves[0]}) : Tensors{};
+        std::erase_if(leaves, [](const Tensor& x) { return !x.requires_grad(); });
+        Tensors results = output.requires_grad() ? grad(sum(abs(output)), leaves) : Tensors{};
         results.push_back(output.detach());
         return results;
       };
@@ -160,8 +177,9 @@ TEST_CASE("Every op and its gradients replay to the same bits, or are refused wh
         try {
           check_all_close(step(values), eager(values), {0, 0, true});
         } catch (const Error& error) {
-          if (turn > 0 || !(mentions(error, "depends on values") || mentions(error, "on the host"))) throw;
-          if (std::getenv("SHOW")) WARN(error.what());
+          // Their shapes depend on values, except that the cases of dropout set the seed.
+          const std::set<std::string> refused{"masked_select", "nonzero", "repeat_interleave", "unique", "dropout"};
+          if (turn > 0 || !refused.contains(row.name) || !mentions(error, "capture: ")) throw;
           break;
         }
         if (turn == 3) CHECK(step.stats().replayed == 2);

@@ -9,6 +9,9 @@
 
 namespace reel {
 
+/// For a call that has a place for a draw, and uses none.
+inline constexpr Draw kNoDraw{0, UINT64_MAX};
+
 /// It refers to its own fields, so it stays where it was made.
 class KernelCall {
  public:
@@ -27,7 +30,7 @@ class KernelCall {
   template <class T>
   void take_apart(T& field) {
     if constexpr (std::is_same_v<T, Draw>) {
-      draws.push_back(&field);
+      if (field.number != kNoDraw.number) draws.push_back(&field);
     } else if constexpr (std::is_same_v<T, const char*>) {
       // An op's name, for errors.
     } else if constexpr (std::is_pointer_v<T>) {

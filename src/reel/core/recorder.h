@@ -27,10 +27,6 @@ class Recorder {
   virtual void uploaded(Device device, void* to, const void* from, int64_t bytes) = 0;
   /// For a tensor that the step depends on, though it may be the input of no op.
   virtual void using_tensor(const Tensor& x) = 0;
-  /// Only an op may ask where a tensor lies, for its kernel call: a replay would skip any other use of the memory.
-  virtual void giving_address(const Tensor& x) = 0;
-  /// The innermost op is one that the program has defined.
-  virtual void in_custom_op() = 0;
   /// Before a leaf's gradient is read or changed, or else dropped.
   virtual void using_sink(Object& sink, bool is_dropped) = 0;
 

@@ -80,7 +80,7 @@ int64_t count(const char* op, const Shape& shape) {
 
 bool broadcast(Shape& shape, const Shape& other) {
   while (shape.rank() < other.rank()) shape = shape.with_new(0, 1);
-  for (int axis = 0; axis < other.rank(); ++axis) {
+  for (int axis = other.rank(); axis-- > 0;) {
     int64_t& size = shape[shape.rank() - other.rank() + axis];
     if (size == 1) {
       size = other[axis];

@@ -108,6 +108,8 @@ inline int64_t from_front(const char* op, int64_t position, int64_t size) {
 
 /// How many of 0, `step`, 2 * `step`, ... are less than `distance`. The step is positive.
 inline int64_t steps(const char* op, int64_t distance, int64_t step) {
+  constexpr int64_t kLongest = int64_t{1} << 61;  // Past any distance, and far from overflow in an expression.
+  step = step < kLongest ? step : kLongest;
   return max(step == 1 ? distance : add(op, floor_divide(add(op, distance, -1), step), 1), 0);
 }
 

@@ -39,9 +39,14 @@ void Tensor::throw_placeholder(const char* op) {
 
 REEL_THREAD_LOCAL bool detail::is_capturing = false;
 
-void Tensor::check_address_use() const {
+void Tensor::check_data_ptr() const {
   if (is_placeholder()) throw_placeholder("data_ptr");
-  if (recorder != nullptr) recorder->giving_address(*this);
+  refuse_in_capture(
+      "reaches a tensor's memory on the host, which a replay would skip; use ops, or do it outside the step");
+}
+
+void Tensor::tell_recorder() const {
+  if (recorder != nullptr) recorder->using_tensor(*this);
 }
 
 void detail::throw_bad_shape(const char* op, const Shape& shape) {

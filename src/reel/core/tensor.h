@@ -34,15 +34,15 @@ class Tensor {
   Tensor() = default;
   explicit Tensor(Ref<TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
   Tensor(const Tensor&) = default;
-  Tensor(Tensor&&) = default;
+  Tensor(Tensor&& other) noexcept : impl_(other.give_up()) {}
   ~Tensor() = default;
 
   /// Assigning to a variable rebinds the handle.
   Tensor& operator=(const Tensor& other) & noexcept { return *this = Tensor(other); }
   Tensor& operator=(Tensor&& other) & noexcept {
     if (impl_ && impl_->watcher_count() != 0 && !is_same(other)) [[unlikely]]
-      tell_watchers();
-    impl_ = std::move(other.impl_);
+      tell_watchers(/*is_assigned=*/true);
+    impl_ = other.give_up();
     return *this;
   }
   /// Assigning to a temporary writes its elements, as in `x[1] = row`. Throws if no other tensor would see them.
@@ -74,7 +74,13 @@ class Tensor {
   /// captured step.
   void* data_ptr() const {
     if (impl().is_placeholder || detail::is_capturing) [[unlikely]]
-      check_address_use();
+      check_data_ptr();
+    return impl().data;
+  }
+  /// The same for Reel's own kernel calls, which a captured step may make.
+  void* address() const {
+    if (detail::is_capturing) [[unlikely]]
+      tell_recorder();
     return impl().data;
   }
 
@@ -193,8 +199,14 @@ class Tensor {
  private:
   Tensor at(int64_t position) const;
   int64_t known(const char* op, int64_t size) const;
-  void check_address_use() const;
-  void tell_watchers() const noexcept;
+  void check_data_ptr() const;
+  void tell_recorder() const;
+  void tell_watchers(bool is_assigned) const noexcept;
+  Ref<TensorImpl> give_up() noexcept {
+    if (impl_ && impl_->watcher_count() != 0) [[unlikely]]
+      tell_watchers(/*is_assigned=*/false);
+    return std::move(impl_);
+  }
   void read_item(void* value, DType dtype) const;
 
   Ref<TensorImpl> impl_;

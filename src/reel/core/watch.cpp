@@ -43,11 +43,12 @@ void Watch::start() {
   was_assigned_ = false;
 }
 
-void Tensor::tell_watchers() const noexcept {
+void Tensor::tell_watchers(bool is_assigned) const noexcept {
   const std::lock_guard lock(mutex);
   for (auto [entry, end] = watches().equal_range(impl_.get()); entry != end; ++entry) {
     Watch& watch = *entry->second;
-    if (impl_->tracking.is_leaf || std::ranges::count(watch.variables_, this) > 0) watch.was_assigned_ = true;
+    if ((is_assigned && impl_->tracking.is_leaf) || std::ranges::count(watch.variables_, this) > 0)
+      watch.was_assigned_ = true;
   }
 }
 

@@ -20,8 +20,8 @@ class Watch {
   void add_variable(const Tensor* variable);
   /// Takes the present handles as the ones to keep.
   void start();
-  /// Whether there are fewer handles than at the start, or one of the variables has been assigned to. For a tracked
-  /// leaf, any variable counts.
+  /// Whether there are fewer handles than at the start, or one of the variables has been assigned to or moved from.
+  /// For a tracked leaf, an assignment to any variable counts.
   bool was_replaced() const { return impl_->handles() < handles_ || was_assigned_.load(std::memory_order_relaxed); }
 
  private:

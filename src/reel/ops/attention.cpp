@@ -104,7 +104,7 @@ Plan plan_for(const Op& op, const Tensor& query, const Tensor& key, const Tensor
   }
   const int64_t shared_heads = std::max(heads_of(key), heads_of(value));
   if (!plan.batch.empty() && plan.batch[-1] > 0) plan.group = plan.batch[-1] / shared_heads;
-  if (plan.dropout_p > 0) plan.draw = next_draw();
+  plan.draw = plan.dropout_p > 0 ? next_draw() : kNoDraw;
   return plan;
 }
 
@@ -216,7 +216,7 @@ class Parts {
     const Tensor& mask = tensors_[Attention::mask];
     Attention call;
     for (int part = 0; part < Attention::kParts; ++part) {
-      call.data[part] = tensors_[part].defined() ? tensors_[part].data_ptr() : nullptr;
+      call.data[part] = tensors_[part].defined() ? tensors_[part].address() : nullptr;
     }
     call.pitches = strides_along(rank - 2, rank);
     call.mask_step = strides_along(rank - 1, rank)[Attention::mask];
@@ -229,7 +229,7 @@ class Parts {
     call.value_width = tensors_[Attention::value].shape()[-1];
     call.scale = plan.scale;
     call.causal = plan.causal;
-    call.statistics = statistics.defined() ? statistics.data_ptr() : nullptr;
+    call.statistics = statistics.defined() ? statistics.address() : nullptr;
     // A uniform float32 is the top 24 bits of its word.
     const auto dropped = static_cast<uint64_t>(std::ceil(std::ldexp(static_cast<float>(plan.dropout_p), 24)));
     call.dropout = {dropped > 0, static_cast<uint32_t>((dropped << 8) - 1), plan.kept_scale(), plan.draw};
@@ -291,7 +291,7 @@ void pass_gradients(Backward& pass, const Tensor& query, const Tensor& key, cons
   op.launch(AttentionGradientCall{
       Parts(op, {query, key, value, mask, out, pass.grad(), gradients[0], gradients[1], gradients[2]})
           .describe(plan, statistics),
-      pass.wants(3) ? gradients[3].data_ptr() : nullptr});
+      pass.wants(3) ? gradients[3].address() : nullptr});
   for (size_t input = 0; input < gradients.size(); ++input) {
     if (pass.wants(input)) pass.pass(input, std::move(gradients[input]));
   }

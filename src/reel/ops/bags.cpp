@@ -28,8 +28,8 @@ Tensor run_bags(const Op& op, const Tensor& table, const Tensor& ids, const Tens
     return out;
   }
   const Tensor rows = with_packed_rows(op, table);
-  op.launch(BagCall{out.data_ptr(),
-                    rows.data_ptr(),
+  op.launch(BagCall{out.address(),
+                    rows.address(),
                     rows.dtype(),
                     rows.strides()[0],
                     rows.size(1),
@@ -71,10 +71,10 @@ Tensor row_dots(const char* name, const Tensor& left, const Tensor& left_rows, c
       },
       name, left, left_rows, right, right_rows);
   const auto side = [&](const Tensor& matrix, const Tensor& rows, const Packed& packed) {
-    return RowDotCall::Side{matrix.data_ptr(), matrix.strides()[0], {packed.data(), rows.dtype(), rows_of(op, matrix)}};
+    return RowDotCall::Side{matrix.address(), matrix.strides()[0], {packed.data(), rows.dtype(), rows_of(op, matrix)}};
   };
   Tensor out = op.output(left_rows.shape(), left.dtype());
-  op.launch(RowDotCall{out.data_ptr(), out.dtype(), side(with_packed_rows(op, left), left_rows, Packed(op, left_rows)),
+  op.launch(RowDotCall{out.address(), out.dtype(), side(with_packed_rows(op, left), left_rows, Packed(op, left_rows)),
                        side(with_packed_rows(op, right), right_rows, Packed(op, right_rows)), out.numel(),
                        left.size(1)});
   return op.finish(std::move(out));

@@ -34,10 +34,10 @@ Tensor convolve(const char* name, const Convolution& geometry, Role made, const 
 
   Tensor out = output_in(order_of(made), op, shape, first.dtype());
   if (has_data(out) && has_data(first) && has_data(second)) {
-    std::array<void*, 3> arrays{out.data_ptr(), first.data_ptr(), second.data_ptr()};
+    std::array<void*, 3> arrays{out.address(), first.address(), second.address()};
     std::rotate(arrays.rbegin(), arrays.rbegin() + static_cast<int>(made), arrays.rend());
     op.launch(ConvolutionCall{made, out.dtype(), geometry, arrays[0], arrays[1], arrays[2],
-                              bias.defined() ? bias.data_ptr() : nullptr});
+                              bias.defined() ? bias.address() : nullptr});
   } else if (bias.defined()) {
     copy_elements(transpose(out, 1, -1), bias);
   } else {

@@ -37,9 +37,9 @@ Tensor move_to(const Tensor& x, Device device) {
   const Packed source(op, x);
   const int64_t bytes = x.numel() * size_of(x.dtype());
   if (device.is_cpu()) {
-    download(x.device(), out.data_ptr(), source.data(), bytes);
+    download(x.device(), out.address(), source.data(), bytes);
   } else {
-    upload(device, out.data_ptr(), source.data(), bytes);
+    upload(device, out.address(), source.data(), bytes);
   }
   return op.finish(std::move(out));
 }

@@ -16,14 +16,14 @@ Tensor drop(const Input& x, double p, Draw draw) {
   const void* in = buffer_of(values).data;
   if (!values.is_contiguous()) {
     out = copy_of(op, values, values.dtype());
-    in = out.data_ptr();
+    in = out.address();
   } else if (x.temporary() != nullptr && claim(*x.temporary())) {
     out = reuse(*x.temporary());
   } else {
     out = op.output(values.shape(), values.dtype());
   }
   if (has_data(out))
-    op.launch(DropoutCall{out.data_ptr(), in, out.dtype(), out.numel(), p, p < 1 ? 1 / (1 - p) : 0, draw});
+    op.launch(DropoutCall{out.address(), in, out.dtype(), out.numel(), p, p < 1 ? 1 / (1 - p) : 0, draw});
   return op.finish(std::move(out));
 }
 

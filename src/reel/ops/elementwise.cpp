@@ -23,7 +23,7 @@ MaybeDType outrank(MaybeDType higher, MaybeDType lower) {
 }
 
 Constant constant_for(const Op& op, const Operand& operand, Formula formula, DType dtype) {
-  const Scalar value = operand.is_tensor() ? to_scalar(operand.tensor().data_ptr(), operand.dtype()) : operand.scalar();
+  const Scalar value = operand.is_tensor() ? to_scalar(operand.tensor().address(), operand.dtype()) : operand.scalar();
   if (!is_inexact(dtype) && !operand.is_tensor()) check_fits(op.name(), value, dtype);
   if (!traits_of(formula).is_predicate()) return to_constant(value, compute_dtype(dtype));
   // A 16-bit 0.1 equals the number 0.1 only if that is rounded too.

@@ -144,7 +144,6 @@ Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext>
                               const std::function<Tensors()>& forward) {
   const Device device;
   const Observed observed(name, Phase::forward, device);
-  if (recorder != nullptr) recorder->in_custom_op();
   context->name_ = name;
   std::vector<uint64_t> versions;
   bool from_tracked = false;

@@ -26,7 +26,7 @@ void each_device(const char* name, std::span<const Tensor> tensors, const Use& u
     arrays.reserve(tensors.size());
     for (const Tensor& x : tensors) {
       if (x.numel() > 0 && x.device() == device)
-        arrays.push_back({x.data_ptr(), x.numel() * (is_complex(x.dtype()) ? 2 : 1), real_dtype(x.dtype())});
+        arrays.push_back({x.address(), x.numel() * (is_complex(x.dtype()) ? 2 : 1), real_dtype(x.dtype())});
     }
     use(op, arrays);
   }
@@ -37,7 +37,7 @@ Tensor norm_of(const char* name, std::span<const Tensor> tensors, NormOrder orde
   std::vector<Tensor> norms;
   each_device(name, tensors, [&](const Op& op, std::span<const FloatArray> arrays) {
     const Tensor norm = op.output({}, float64);
-    op.launch(SquaresCall{arrays, order, static_cast<double*>(norm.data_ptr())});
+    op.launch(SquaresCall{arrays, order, static_cast<double*>(norm.address())});
     norms.push_back(norm.to(home));
   });
   if (norms.size() > 1) return norm_of(name, norms, order);
@@ -72,8 +72,8 @@ void GradientSet::scale(Scaling scaling, double limit, const Tensor& amount, con
     const Tensor amount_here = amount.defined() ? amount.to(op.device()) : Tensor();
     const Tensor flag_here = overflowed.defined() ? overflowed.to(op.device()) : Tensor();
     op.launch(ScaleCall{arrays, scaling, limit,
-                        amount.defined() ? static_cast<const double*>(amount_here.data_ptr()) : nullptr,
-                        overflowed.defined() ? static_cast<bool*>(flag_here.data_ptr()) : nullptr});
+                        amount.defined() ? static_cast<const double*>(amount_here.address()) : nullptr,
+                        overflowed.defined() ? static_cast<bool*>(flag_here.address()) : nullptr});
     if (!flag_here.is_same(overflowed)) overflowed.copy_(flag_here.to(overflowed.device()));
   });
   for (const Tensor& x : values_) x.impl().storage->bump_version();

@@ -6,7 +6,7 @@ namespace reel {
 Tensor from_data(const void* data, int64_t count, DType dtype, const Shape& shape, Device device) {
   const Op op("from_vector", device);
   Tensor out = op.output(infer_shape(op.name(), shape, count), dtype);
-  if (has_data(out)) upload(device, out.data_ptr(), data, count * size_of(dtype));
+  if (has_data(out)) upload(device, out.address(), data, count * size_of(dtype));
   return out;
 }
 

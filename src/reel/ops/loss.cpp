@@ -17,7 +17,7 @@
 namespace reel {
 namespace {
 
-void* data_or_null(const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
+void* data_or_null(const Tensor& x) { return x.defined() ? x.address() : nullptr; }
 
 void refuse_batchmean(const char* name, LossReduction reduction) {
   if (reduction == LossReduction::batchmean) fail<ValueError>(name, "batchmean is for kl_div; use mean, sum or none");
@@ -40,7 +40,7 @@ void run_pairs(const Op& op, PairSettings settings, const Tensor& out, const Ten
   const auto pack = [&](const Tensor& any) {
     return any.defined() && !any.is_contiguous() ? copy_of(op, any, any.dtype()) : any;
   };
-  op.launch(PairLossCall{settings.loss, kind, x.dtype(), x.numel(), out.data_ptr(), Packed(op, x).data(),
+  op.launch(PairLossCall{settings.loss, kind, x.dtype(), x.numel(), out.address(), Packed(op, x).data(),
                          Packed(op, target).data(), data_or_null(pack(parameters)), settings.parameter, settings.scale,
                          data_or_null(pack(gradient)), reduces ? 0 : 1});
 }
@@ -145,12 +145,12 @@ struct LabelSettings {
 // Of contiguous `logits` [rows, classes] and `labels` [rows].
 CrossEntropy problem_of(const Tensor& logits, const Tensor& labels, const Tensor& weights, const Tensor& total_weight,
                         const Tensor& statistics, LabelSettings settings) {
-  return {logits.data_ptr(),          logits.dtype(),
+  return {logits.address(),           logits.dtype(),
           settings.loss_dtype,        settings.are_normalized,
-          logits.shape()[0],          {labels.data_ptr(), labels.dtype(), {settings.name, logits.shape()[1], 1, false}},
+          logits.shape()[0],          {labels.address(), labels.dtype(), {settings.name, logits.shape()[1], 1, false}},
           settings.ignored_label,     data_or_null(weights),
           data_or_null(total_weight), settings.smoothing,
-          settings.reduction,         statistics.data_ptr()};
+          settings.reduction,         statistics.address()};
 }
 
 Tensor smoothed(const Tensor& probabilities, double smoothing, int64_t classes) {
@@ -174,7 +174,7 @@ Tensor label_gradient(const Tensor& gradient, const Tensor& logits, const Tensor
   const Op op(settings.name, gradient, logits);
   Tensor out = op.output(logits.shape(), logits.dtype());
   op.launch(CrossEntropyGradientCall{problem_of(logits, labels, weights, total_weight, statistics, settings),
-                                     out.data_ptr(), Packed(op, gradient).data()});
+                                     out.address(), Packed(op, gradient).data()});
   return out;
 }
 
@@ -190,7 +190,7 @@ Tensor loss_of_rows(const Tensor& logits, const Tensor& labels, const Tensor& we
   if (logits.shape()[1] == 0) op.fail<ValueError>("the logits have no classes");
   const Tensor statistics = op.output({2 * rows + 1}, accumulation_dtype(logits.dtype()));
   const Tensor total_weight = weights.defined() && settings.smoothing > 0 ? sum(weights) : Tensor{};
-  op.launch(CrossEntropyCall{problem_of(logits, labels, weights, total_weight, statistics, settings), loss.data_ptr()});
+  op.launch(CrossEntropyCall{problem_of(logits, labels, weights, total_weight, statistics, settings), loss.address()});
   op.record([](Backward& pass, const auto&... saved) { pass.pass(0, label_gradient(pass.grad(), saved...)); }, logits,
             labels, weights, total_weight, statistics, settings);
   return op.finish(std::move(loss));

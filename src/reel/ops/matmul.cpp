@@ -28,7 +28,7 @@ std::optional<Matrix> as_matrix(const Tensor& x) {
     const int outer = rank - (column_major ? 1 : 2);
     const int64_t leading = x.shape()[outer] == 1 ? x.shape()[inner] : x.strides()[outer];
     if ((x.shape()[inner] == 1 || x.strides()[inner] == 1) && leading >= x.shape()[inner]) {
-      return Matrix{x.data_ptr(), leading, column_major};
+      return Matrix{x.address(), leading, column_major};
     }
   }
   return std::nullopt;
@@ -43,7 +43,7 @@ class Prepared {
       copy_ = copy_of(op, factor.tensor, dtype);
       tensor_ = &copy_;
     }
-    matrix_ = direct.value_or(Matrix{tensor_->data_ptr(), tensor_->shape().back(), false});
+    matrix_ = direct.value_or(Matrix{tensor_->address(), tensor_->shape().back(), false});
     matrix_.column_major = matrix_.column_major != factor.transposed;
   }
 
@@ -62,7 +62,7 @@ void run_product(const Op& op, const Tensor& out, Factor a, Factor b, const Tens
   std::optional<Packed> offset;
   if (bias.defined()) offset.emplace(op, bias, out.dtype());
   MatmulCall call;
-  call.out = out.data_ptr();
+  call.out = out.address();
   call.a = left.matrix();
   call.b = right.matrix();
   call.bias = offset ? offset->data() : nullptr;

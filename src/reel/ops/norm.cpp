@@ -40,12 +40,12 @@ Tensor packed(const Op& op, const Tensor& parameter, DType dtype) {
   return is_ready ? parameter : copy_of(op, parameter, dtype);
 }
 
-void* data_or_null(const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
+void* data_or_null(const Tensor& x) { return x.defined() ? x.address() : nullptr; }
 
 Normalization problem_of(const Tensor& x, const Tensor& weight, const Tensor& standards, Settings settings) {
   NormSizes& sizes = settings.sizes;
   if (!x.is_contiguous()) sizes.outer *= std::exchange(sizes.inner, 1);
-  return {settings.kind, sizes, x.dtype(), x.data_ptr(), data_or_null(weight), standards.data_ptr()};
+  return {settings.kind, sizes, x.dtype(), x.address(), data_or_null(weight), standards.address()};
 }
 
 // Can be differentiated again, unlike the fused kernel.
@@ -85,13 +85,13 @@ void pass_fused(Backward& pass, const Tensor& x, const Tensor& weight, const Ten
     copy_elements(copy, gradient);
     gradient = std::move(copy);
   }
-  const void* const incoming = gradient.data_ptr();
+  const void* const incoming = gradient.address();
   std::array<Tensor, 3> results{claim(gradient) ? reuse(gradient) : allocate_like(op, x)};
   for (size_t input = 1; input < results.size(); ++input) {
     if (pass.wants(input)) results[input] = op.output(pass.input(input).shape, standards.dtype());
   }
   op.launch(NormGradientCall{problem_of(x, packed(op, weight, standards.dtype()), standards, settings), incoming,
-                             results[0].data_ptr(), data_or_null(results[1]), data_or_null(results[2])});
+                             results[0].address(), data_or_null(results[1]), data_or_null(results[2])});
   for (size_t input = 0; input < results.size(); ++input) {
     if (pass.wants(input)) pass.pass(input, std::move(results[input]));
   }
@@ -112,7 +112,7 @@ Tensor normalized(const char* name, const std::array<Tensor, 3>& inputs, Setting
   op.record([](Backward& pass,
                const auto&... saved) { is_recording ? pass_composed(pass, saved...) : pass_fused(pass, saved...); },
             x, weight, standards, settings);
-  op.launch(NormCall{problem_of(x, packed(op, weight, wide), standards, settings), out.data_ptr(),
+  op.launch(NormCall{problem_of(x, packed(op, weight, wide), standards, settings), out.address(),
                      data_or_null(packed(op, bias, wide)), settings.eps, running});
   return op.finish(std::move(out));
 }
@@ -271,8 +271,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const Tensor& batches = options.num_batches_tracked;
   const bool averages = options.training && !options.momentum;
   Tensor out = normalized(kName, inputs, settings,
-                          {mean.data_ptr(), variance.data_ptr(), options.momentum.value_or(0),
-                           averages ? static_cast<const int64_t*>(batches.data_ptr()) : nullptr});
+                          {mean.address(), variance.address(), options.momentum.value_or(0),
+                           averages ? static_cast<const int64_t*>(batches.address()) : nullptr});
   if (!options.training) return out;
   for (const auto& [kept, updated] : {std::pair{&running_mean, &mean}, {&running_var, &variance}}) {
     if (!updated->is_same(*kept)) copy_elements(*kept, *updated, Target::existing);

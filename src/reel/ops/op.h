@@ -170,7 +170,7 @@ class Op {
 /// The rule of an op whose gradient is that of its result, once the engine has undone broadcasts and casts.
 inline constexpr auto pass_through = [](Backward& pass) { pass.pass(0, pass.last_grad()); };
 
-inline Buffer buffer_of(const Tensor& x) { return {x.data_ptr(), x.dtype()}; }
+inline Buffer buffer_of(const Tensor& x) { return {x.address(), x.dtype()}; }
 
 /// A contiguous tensor seen along `axis`.
 inline Lanes lanes_of(const Op& op, const Shape& shape, int axis) {

@@ -80,7 +80,7 @@ void with_picks(const Op& op, const Tensor& table, const Tensor& index, void* va
   const Packed positions(op, index);
   Call call;
   Picks& picks = call.picks;
-  picks.table = table.data_ptr();
+  picks.table = table.address();
   picks.values = values;
   picks.dtype = table.dtype();
   picks.indices = {positions.data(), index.dtype(), bounds_of(layout.shape, picking)};
@@ -232,7 +232,7 @@ Tensor gather(Op& op, const Tensor& table, const Tensor& index, Picking picking,
   op.record(scatter_gradient, index, picking);
   Tensor out = op.output(shape, table.dtype());
   if (has_data(out)) {
-    with_picks<GatherCall>(op, table, index, out.data_ptr(), picking, [&](const GatherCall& call) { op.launch(call); });
+    with_picks<GatherCall>(op, table, index, out.address(), picking, [&](const GatherCall& call) { op.launch(call); });
   } else {
     check_indices(op, index, bounds_of(table.shape(), picking));
   }

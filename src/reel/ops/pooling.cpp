@@ -31,7 +31,7 @@ Tensor pool(const char* name, const Map& map, const Shape& shape, const Tensor& 
       map, winners);
   Tensor out = output_in(map.order, op, shape, x.dtype());
   const PoolCall call{map.pooling, x.dtype(), buffer_of(out).data, buffer_of(x).data,
-                      winners.defined() ? winners.data_ptr() : nullptr};
+                      winners.defined() ? winners.address() : nullptr};
   if (!has_data(out) || !has_data(x)) {
     fill_elements(out, 0);
   } else if (map.is_transposed) {

@@ -21,7 +21,7 @@ Tensor drawn(const Op& op, const Shape& shape, DType dtype, Distribution distrib
   const Draw draw = next_draw();
   if (has_data(out)) {
     const int64_t count = out.numel() * (is_complex(dtype) ? 2 : 1);
-    op.launch(RandomCall{{out.data_ptr(), real_dtype(dtype)}, count, distribution, draw, low, range});
+    op.launch(RandomCall{{out.address(), real_dtype(dtype)}, count, distribution, draw, low, range});
   }
   return out;
 }

@@ -176,7 +176,7 @@ Tensor running_sum(const Tensor& x, Axis axis, bool reverse) {
       along, reverse);
   Tensor out = op.output(x.shape(), is_inexact(x.dtype()) ? x.dtype() : int64);
   if (has_data(out)) {
-    op.launch(ScanCall{out.data_ptr(), Packed(op, x, out.dtype()).data(), out.dtype(), lanes_of(op, x.shape(), along),
+    op.launch(ScanCall{out.address(), Packed(op, x, out.dtype()).data(), out.dtype(), lanes_of(op, x.shape(), along),
                        reverse});
   }
   return op.finish(std::move(out));

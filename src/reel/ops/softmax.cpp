@@ -15,7 +15,7 @@ namespace {
 
 void run_softmax(const Op& op, SoftmaxKind kind, const Tensor& out, const Tensor& x, int axis) {
   op.launch(
-      SoftmaxCall{kind, out.data_ptr(), Packed(op, x, out.dtype()).data(), out.dtype(), lanes_of(op, x.shape(), axis)});
+      SoftmaxCall{kind, out.address(), Packed(op, x, out.dtype()).data(), out.dtype(), lanes_of(op, x.shape(), axis)});
 }
 
 Tensor softmax_gradient(SoftmaxKind kind, Tensor&& gradient, const Tensor& y, int axis) {
@@ -27,7 +27,7 @@ Tensor softmax_gradient(SoftmaxKind kind, Tensor&& gradient, const Tensor& y, in
   const bool is_spare = gradient.is_contiguous() && claim(gradient);
   Tensor out = is_spare ? gradient : op.output(y.shape(), y.dtype());
   if (y.numel() > 0) {
-    op.launch(SoftmaxGradientCall{kind, out.data_ptr(), Packed(op, gradient).data(), y.data_ptr(), y.dtype(),
+    op.launch(SoftmaxGradientCall{kind, out.address(), Packed(op, gradient).data(), y.address(), y.dtype(),
                                   lanes_of(op, y.shape(), axis)});
   }
   return out;

@@ -12,7 +12,7 @@ Tensor run_sort(const Op& op, const Tensor& x, int axis, bool descending, const 
   Tensor indices = op.output(shape, int64);
   if (!has_data(indices)) return indices;
   const Packed input(op, x);
-  const SortCall call{input.buffer(), values, static_cast<int64_t*>(indices.data_ptr()), lanes_of(op, x.shape(), axis),
+  const SortCall call{input.buffer(), values, static_cast<int64_t*>(indices.address()), lanes_of(op, x.shape(), axis),
                       descending};
   if (indices.numel() == x.numel()) {
     op.launch(call);
@@ -78,7 +78,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, bool right) {
     fill_elements(out, 0);
   } else if (out.numel() > 0) {
     const int64_t lanes = sizes::product(op.name(), sorted.shape(), 0, last);
-    op.launch(SearchCall{static_cast<int64_t*>(out.data_ptr()), Packed(op, sorted, dtype).data(),
+    op.launch(SearchCall{static_cast<int64_t*>(out.address()), Packed(op, sorted, dtype).data(),
                          Packed(op, values, dtype).data(), dtype, lanes, sorted.shape()[last], out.numel() / lanes,
                          right});
   }

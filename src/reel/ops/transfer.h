@@ -45,7 +45,7 @@ class Packed {
   Packed(const Packed&) = delete;
   Packed& operator=(const Packed&) = delete;
 
-  void* data() const { return tensor_->data_ptr(); }
+  void* data() const { return tensor_->address(); }
   Buffer buffer() const { return buffer_of(*tensor_); }
 
  private:

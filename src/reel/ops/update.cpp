@@ -16,7 +16,7 @@ namespace {
 // The parameter and then its moments. Those that a step has no use for are empty handles.
 using Parts = std::array<Tensor, 1 + kMostMoments>;
 
-void* data_or_null(const Tensor& x) { return x.defined() ? x.data_ptr() : nullptr; }
+void* data_or_null(const Tensor& x) { return x.defined() ? x.address() : nullptr; }
 
 // The kernel works on contiguous tensors. Where it cannot have the parameter and its moments themselves, it has copies
 // of them or of some of their rows, which are put back afterwards.
@@ -42,7 +42,7 @@ class Copies {
   }
 
   void aim(UpdateTarget& target) const {
-    target.parameter = parts_[0].data_ptr();
+    target.parameter = parts_[0].address();
     for (int k = 0; k < kMostMoments; ++k) target.moments[k] = data_or_null(parts_[1 + k]);
   }
 
@@ -114,13 +114,13 @@ struct Plan {
     provide(state, needs);
     // A complex number is updated as its two parts.
     const int64_t count = gradient.numel() * (is_complex(parameter.dtype()) ? 2 : 1);
-    UpdateTarget target{parameter.data_ptr(), gradient.data_ptr(), {}, nullptr, count};
-    if (needs.counts_steps) target.steps = static_cast<int64_t*>(state.steps.data_ptr());
+    UpdateTarget target{parameter.address(), gradient.address(), {}, nullptr, count};
+    if (needs.counts_steps) target.steps = static_cast<int64_t*>(state.steps.address());
     if (rows.defined() || !parameter.is_contiguous() || needs.idle_rows == IdleRows::are_kept) {
       copies.emplace_back(name, needs, state, gradient, rows).aim(target);
     } else {
       for (int k = 0; k < kMostMoments; ++k) {
-        if (needs.moments[k].is_used) target.moments[k] = state.moments[k].data_ptr();
+        if (needs.moments[k].is_used) target.moments[k] = state.moments[k].address();
       }
     }
     work.push_back(
@@ -216,11 +216,7 @@ void update(std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
         fail<ValueError>(Options::kName, "a parameter is an expanded view; clone it first");
     }
   }
-  std::optional<Op> whole;  // To a recorder, addresses are taken within an op.
-  if (recorder != nullptr) {
-    whole.emplace(Options::kName, Device());
-    std::ranges::for_each(groups, assume_same_work<Options>);
-  }
+  if (recorder != nullptr) std::ranges::for_each(groups, assume_same_work<Options>);
   Plan plan{Options::kName, skip.defined()};
   plan.work.reserve(count);
   for (size_t group = 0; group < groups.size(); ++group) {

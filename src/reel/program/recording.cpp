@@ -112,16 +112,6 @@ class Listener final : public Recorder, Observer {
     if (x.impl().base) watch_on(Tensor(Ref<TensorImpl>::share(x.impl().base.get())));
   }
 
-  void giving_address(const Tensor& x) override {
-    if (scopes_.empty() || scopes_.back().phase != Phase::forward || scopes_.back().is_custom) {
-      refuse(
-          "reaches a tensor's memory through data_ptr, which a replay would skip; use ops, or do it outside the step");
-    }
-    using_tensor(x);
-  }
-
-  void in_custom_op() override { scopes_.back().is_custom = true; }
-
   void using_sink(Object& object, bool is_dropped) override {
     auto& sink = static_cast<Sink&>(object);
     if (is_first_use(&sink)) {
@@ -167,7 +157,6 @@ class Listener final : public Recorder, Observer {
   struct Scope {
     const char* name;
     Phase phase;
-    bool is_custom = false;
   };
 
   void enter(const char* name, Phase phase) noexcept override { scopes_.push_back({name, phase}); }

@@ -184,22 +184,25 @@ bool Symbols::may_be_at_most(int64_t a, int64_t b) {
   return interval_of(sizes::subtract(kName, a, b)).low <= 0;
 }
 
+bool Symbols::may_be_zero(int64_t size) const {
+  if (const auto [low, high] = interval_of(size); low > 0 || high < 0) return false;
+  const Polynomial terms = polynomial_of(size);
+  int64_t step = 0;
+  for (const auto& [monomial, coefficient] : terms) step = monomial.empty() ? step : std::gcd(step, coefficient);
+  return !terms.contains({}) || (step != 0 && terms.at({}) % step == 0);
+}
+
 bool Symbols::unify(int64_t a, int64_t b) {
   const std::lock_guard lock(mutex_);
   const int64_t difference = sizes::subtract(kName, resolved(a), resolved(b));
   if (difference == 0) return true;
-  if (const auto [low, high] = interval_of(difference); low > 0 || high < 0) return false;
-  const Polynomial terms = polynomial_of(difference);
-  int64_t step = 0;
-  for (const auto& [monomial, coefficient] : terms) step = monomial.empty() ? step : std::gcd(step, coefficient);
-  if (step == 0 || (terms.contains({}) && terms.at({}) % step != 0)) return false;
+  if (!may_be_zero(difference)) return false;
 
   constraints_.push_back({current_op_, a, b, std::nullopt});
-  constraints_.back().solved = solve(terms);
+  constraints_.back().solved = solve(polynomial_of(difference));
   // A definition may settle an earlier constraint that could not be solved, and against it.
   const bool holds = std::ranges::all_of(constraints_, [&](const Constraint& earlier) {
-    return earlier.solved ||
-           (may_be_at_most(earlier.left, earlier.right) && may_be_at_most(earlier.right, earlier.left));
+    return earlier.solved || may_be_zero(sizes::subtract(kName, resolved(earlier.left), resolved(earlier.right)));
   });
   if (!holds) drop_constraints_from(constraints_.size() - 1);
   return holds;

@@ -70,6 +70,7 @@ class Symbols : public Trace {
   int64_t extreme(sizes::Operation operation, int64_t a, int64_t b);
   Interval interval_of(int64_t size) const;
   Interval interval_of(const Atom& atom) const;
+  bool may_be_zero(int64_t size) const;
   std::optional<size_t> solve(const Polynomial& difference);
   std::string text_of(const Atom& atom) const;
 
