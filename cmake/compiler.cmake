@@ -1,18 +1,12 @@
 # Gives one of Reel's own targets its warnings and sanitizers. Nothing here reaches a target that links Reel.
 function(reel_compile_options target)
   set(options -Wall -Wextra -Wshadow)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-    # g++ 12 reports overlapping copies inside std::string that cannot happen (its bug 105651).
-    list(APPEND options -Werror=comma-subscript -Wno-restrict)
-  else()
-    list(APPEND options -Werror=deprecated-comma-subscript)
-  endif()
   if(REEL_SANITIZE)
     list(APPEND options -fsanitize=${REEL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     target_link_options(${target} PRIVATE -fsanitize=${REEL_SANITIZE})
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
-  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_features(${target} PRIVATE cxx_std_23)
 endfunction()
 
 # The same, with what the shipped libraries need on top.

@@ -7,9 +7,10 @@ endif()
 if(REEL_CUDA STREQUAL "AUTO")
   include(CheckLanguage)
   check_language(CUDA)
-  find_package(CUDAToolkit 12 QUIET)
+  find_package(CUDAToolkit 13 QUIET)
   if(NOT CMAKE_CUDA_COMPILER OR NOT CUDAToolkit_FOUND OR NOT TARGET CUDA::cublas)
-    message(STATUS "Reel: nvcc 12 or later with cuBLAS was not found, so the CUDA back end is left out")
+    message(STATUS "Reel: no working nvcc 13 or later with cuBLAS was found, so the CUDA back end is left out. "
+                   "If nvcc refuses this GCC, name an older one in the environment variable CUDAHOSTCXX.")
     return()
   endif()
 endif()
@@ -18,15 +19,12 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   set(CMAKE_CUDA_ARCHITECTURES 90) # Machine code for Hopper, and PTX for later cards.
 endif()
 enable_language(CUDA)
-find_package(CUDAToolkit 12 REQUIRED)
-# CMake before 3.25.2 does not know that nvcc has C++20.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+find_package(CUDAToolkit 13 REQUIRED)
 
 add_library(reel_cuda MODULE ${REEL_CUDA_SOURCES})
 reel_library_options(reel_cuda)
 set_target_properties(reel_cuda PROPERTIES
-  CUDA_STANDARD 20
+  CUDA_STANDARD 20 # The newest that nvcc 13.0 has, so the headers keep to it.
   CUDA_RUNTIME_LIBRARY Static
   CUDA_VISIBILITY_PRESET hidden
   INSTALL_RPATH $ORIGIN

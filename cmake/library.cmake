@@ -29,7 +29,7 @@ set_target_properties(reel PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   INSTALL_RPATH_USE_LINK_PATH ON)
-target_compile_features(reel PUBLIC cxx_std_20)
+target_compile_features(reel PUBLIC cxx_std_23)
 target_include_directories(reel PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

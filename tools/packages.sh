@@ -1,15 +1,15 @@
 # shellcheck shell=bash
-# The Debian packages that each job needs, and a function that installs those that are missing.
+# The Debian packages that each job needs beside GCC and CMake, and a function that installs those that are missing.
 
 # shellcheck disable=SC2034  # The scripts that source this file use the lists.
 {
-  library_packages=(g++ cmake ninja-build ccache libfmt-dev libhwy-dev libdnnl-dev libopenblas-openmp-dev
+  library_packages=(ninja-build ccache libfmt-dev libhwy-dev libdnnl-dev libopenblas-openmp-dev
     nlohmann-json3-dev zlib1g-dev libzip-dev libdlpack-dev)
   example_packages=(libcli11-dev libutf8proc-dev)
   declare -A data_package=([fashion_mnist]=dataset-fashion-mnist [convnet]=dataset-fashion-mnist [gpt]=fortunes
     [word_vectors]=wordnet-base)
   test_packages=(catch2 libboost-context-dev)
-  lint_packages=(git jq clang-format clang-tidy libomp-dev shellcheck python3-venv)
+  lint_packages=(git jq clang-format-22 clang-tidy-22 libomp-22-dev shellcheck python3-venv)
 }
 
 install_packages() {

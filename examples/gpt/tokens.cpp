@@ -84,8 +84,7 @@ Tensor read_ids(const std::filesystem::path& file, int64_t vocabulary) {
 
 Tensor parse_ids(const std::string& list, int64_t vocabulary) {
   std::string spaced = list;
-  std::ranges::replace_if(
-      spaced, [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');
+  std::ranges::replace_if(spaced, [](char c) { return c == ',' || c == '[' || c == ']'; }, ' ');
   std::vector<int64_t> ids;
   for (std::istringstream stream(spaced); !(stream >> std::ws).eof();) {
     if (!(stream >> ids.emplace_back())) fail("--prompt", "this model takes token ids, such as \"464 3290\"");

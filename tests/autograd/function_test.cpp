@@ -133,12 +133,9 @@ TEST_CASE("A custom function's mistakes are named, and change no gradient", "[au
   CHECK_ERROR(ValueError, "Scripted*shape []*argument 0*[2]", run([](const Tensor& g) { return Tensors{sum(g)}; }));
   CHECK_ERROR(IndexError, "Scripted*saved(3)", run(nullptr));
   CHECK_FALSE(x.has_grad());
-  CHECK_ERROR(ValueError, "empty handle",
-              Scripted::apply(
-                  Tensors{x}, [](const Tensor&) { return Tensor{}; }, nullptr));
+  CHECK_ERROR(ValueError, "empty handle", Scripted::apply(Tensors{x}, [](const Tensor&) { return Tensor{}; }, nullptr));
   CHECK_ERROR(Error, "wrote to its tracked",
-              Scripted::apply(
-                  Tensors{x * 1}, [](const Tensor& t) { return t.mul_(2); }, nullptr));
+              Scripted::apply(Tensors{x * 1}, [](const Tensor& t) { return t.mul_(2); }, nullptr));
   CHECK(is_grad_enabled());
 }
 

@@ -202,19 +202,11 @@ TEST_CASE("Integer and bool results remember only that they came from a tracked 
       [](const Tensor& v) { return v.to(int32); },
       [](const Tensor& v) { return argmax(v); },
       [](const Tensor& v) { return exp(argsort(v)[0].to(float32)) + 1; },
-      [](const Tensor& v) {
-        return index_select(doubles({5, 6}), argsort(v));
-      },
-      [](const Tensor& v) {
-        return cat({longs({1}), nonzero(v).flatten()});
-      },
+      [](const Tensor& v) { return index_select(doubles({5, 6}), argsort(v)); },
+      [](const Tensor& v) { return cat({longs({1}), nonzero(v).flatten()}); },
       [](const Tensor& v) { return where(isnan(v), 1.0, 2.0); },
-      [](const Tensor& v) {
-        return longs({0, 0}).add_(argsort(v));
-      },
-      [](const Tensor& v) {
-        return longs({0, 0}).copy_(v);
-      }};
+      [](const Tensor& v) { return longs({0, 0}).add_(argsort(v)); },
+      [](const Tensor& v) { return longs({0, 0}).copy_(v); }};
   for (size_t i = 0; i < routes.size(); ++i) {
     CAPTURE(i);
     const Tensor result = sum(routes[i](x));

@@ -117,9 +117,7 @@ TEST_CASE("Every dtype casts to every other", "[core]") {
     for (const DType to : kAllDTypes) {
       CAPTURE(from, to);
       Values expected = values.values;
-      if (from == bool_ || to == bool_)
-        std::ranges::replace_if(
-            expected, [](Value v) { return v != Value{}; }, 1);
+      if (from == bool_ || to == bool_) std::ranges::replace_if(expected, [](Value v) { return v != Value{}; }, 1);
       CHECK(x.to(to).dtype() == to);
       CHECK(to_array(x.to(to)).values == expected);
       CHECK(to_array(arranged(x, Arrangement::stepped).to(to)).values == expected);

@@ -2,10 +2,7 @@
 #include <support/test.h>
 
 // A requirement that fails is only false, and not an error, inside a template.
-#define COMPILES(...)                      \
-  ([]<class T = Tensor>() {                \
-    return requires(T x) { __VA_ARGS__; }; \
-  }())
+#define COMPILES(...) ([]<class T = Tensor>() { return requires(T x) { __VA_ARGS__; }; }())
 
 namespace beside_std {
 

@@ -133,9 +133,7 @@ TEST_CASE("Formulas and generators do not depend on the thread count", "[cpu]") 
   const std::vector<std::function<Tensor()>> computations{
       [&] { return tanh(x); },
       [&] { return x * row; },
-      [&] {
-        return x.transpose(0, 1) / x.reshape({307, 331});
-      },
+      [&] { return x.transpose(0, 1) / x.reshape({307, 331}); },
       [&] { return arange(0.1, 30000, 0.3); },
       [&] { return manual_seed(5), randn({20011}); },
       [&] { return manual_seed(5), rand({20011}, float64); },

@@ -66,34 +66,12 @@ TEST_CASE("Reductions take any layout, in one pass or several", "[cpu]") {
   check_reductions({9, 2100}, transposed, 1);
   check_reductions({150, 140}, transposed, 2);
   check_reductions({300, 3, 2}, transposed, 1);
-  check_reductions(
-      {40, 7, 33},
-      [](const Tensor& x) {
-        return x.permute({1, 0, 2});
-      },
-      2);
-  check_reductions(
-      {40, 7, 3},
-      [](const Tensor& x) {
-        return x.permute({1, 0, 2});
-      },
-      2);
-  check_reductions(
-      {2000, 5}, [](const Tensor& x) { return x.narrow(1, 1, 3); }, 2);
-  check_reductions(
-      {30, 301}, [](const Tensor& x) { return x.slice(1, None, None, -2); }, 1);
-  check_reductions(
-      {40, 1},
-      [](const Tensor& x) {
-        return x.expand({40, 300});
-      },
-      1);
-  check_reductions(
-      {300},
-      [](const Tensor& x) {
-        return x.expand({40, 300});
-      },
-      1);
+  check_reductions({40, 7, 33}, [](const Tensor& x) { return x.permute({1, 0, 2}); }, 2);
+  check_reductions({40, 7, 3}, [](const Tensor& x) { return x.permute({1, 0, 2}); }, 2);
+  check_reductions({2000, 5}, [](const Tensor& x) { return x.narrow(1, 1, 3); }, 2);
+  check_reductions({30, 301}, [](const Tensor& x) { return x.slice(1, None, None, -2); }, 1);
+  check_reductions({40, 1}, [](const Tensor& x) { return x.expand({40, 300}); }, 1);
+  check_reductions({300}, [](const Tensor& x) { return x.expand({40, 300}); }, 1);
 }
 
 TEST_CASE("An extreme finds the first NaN wherever it lies", "[cpu]") {
@@ -156,17 +134,11 @@ TEST_CASE("Reductions, losses and optimizers do not depend on the thread count",
       [&] { return sum(x); },
       [&] { return sum(x, 0); },
       [&] { return mean(x, 1); },
-      [&] {
-        return sum(x.reshape({-1, 3}), 0);
-      },
+      [&] { return sum(x.reshape({-1, 3}), 0); },
       [&] { return cumsum(x, 0); },
-      [&] {
-        return cumsum(x.reshape({-1, 9}), 0);
-      },
+      [&] { return cumsum(x.reshape({-1, 9}), 0); },
       [&] { return softmax(x, 0); },
-      [&] {
-        return softmax(x.reshape({-1, 9}), 1);
-      },
+      [&] { return softmax(x.reshape({-1, 9}), 1); },
       [&] { return log_softmax(x, 1); },
       [&] { return cross_entropy(x, labels, {.label_smoothing = 0.1}); },
       [&] {

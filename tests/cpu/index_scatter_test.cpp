@@ -121,9 +121,7 @@ TEST_CASE("scatter undoes a permutation along any axis", "[cpu]") {
 TEST_CASE("scatter adds in place to a table of any layout", "[cpu]") {
   const auto views = std::to_array<Tensor (*)(const Tensor&)>({
       [](const Tensor& x) { return x; },
-      [](const Tensor& x) {
-        return x.permute({2, 0, 1});
-      },
+      [](const Tensor& x) { return x.permute({2, 0, 1}); },
       [](const Tensor& x) { return x.slice(0, None, None, -1).slice(1, 1, None, 2).slice(2, 1, 18); },
       [](const Tensor& x) { return x.slice(2, None, None, -3); },
   });

@@ -115,7 +115,7 @@ TEST_CASE("search follows the order of the sort for every dtype", "[cpu]") {
 
 TEST_CASE("search stays within a lane that is not sorted", "[cpu]") {
   const Tensor places = search(random_bits({4, 100}, float32), random_bits({4, 500}, float32), true);
-  CHECK(nonzero(logical_or(places<0, places> 100)).size(0) == 0);
+  CHECK(nonzero(logical_or(places < 0, places > 100)).size(0) == 0);
 }
 
 }  // namespace

@@ -19,15 +19,9 @@ TEST_CASE("GPU index_select reads views in place", "[cuda][index]") {
       [](const Tensor& x) { return x.slice(2, 0, 16); },  // Whole packs with gaps.
       [](const Tensor& x) { return x.slice(0, None, None, -1); },
       [](const Tensor& x) { return x.slice(2, None, None, -2); },
-      [](const Tensor& x) {
-        return x.permute({2, 0, 1});
-      },
-      [](const Tensor& x) {
-        return x.slice(1, 2, 3).expand({6, 4, 32});
-      },
-      [](const Tensor& x) {
-        return x.reshape({2, 3, 2, 4, 2, 2, 2, 4}).permute({7, 6, 5, 4, 3, 2, 1, 0});
-      },
+      [](const Tensor& x) { return x.permute({2, 0, 1}); },
+      [](const Tensor& x) { return x.slice(1, 2, 3).expand({6, 4, 32}); },
+      [](const Tensor& x) { return x.reshape({2, 3, 2, 4, 2, 2, 2, 4}).permute({7, 6, 5, 4, 3, 2, 1, 0}); },
   };
   const DType dtype = GENERATE(int8, float32, float64);
   const Tensor x = random_bits({6, 8, 32}, dtype);

@@ -236,14 +236,9 @@ TEST_CASE("Reading or writing T rows through an index needs O(T) memory, backwar
   constexpr int64_t kWidth = 4096;
   constexpr int64_t kBytes = kRows * kWidth * sizeof(float);
   const Tensor steps = counting({kRows}, int64);
-  const std::vector<std::function<Items(int64_t)>> forms{[](int64_t t) {
-                                                           return Items{t, Slice()};
-                                                         },
-                                                         [&](int64_t t) { return Items{steps[t]}; },
-                                                         [&](int64_t t) {
-                                                           return Items{steps.narrow(0, t, 1), Ellipsis};
-                                                         },
-                                                         [&](int64_t t) { return Items{steps == t}; }};
+  const std::vector<std::function<Items(int64_t)>> forms{
+      [](int64_t t) { return Items{t, Slice()}; }, [&](int64_t t) { return Items{steps[t]}; },
+      [&](int64_t t) { return Items{steps.narrow(0, t, 1), Ellipsis}; }, [&](int64_t t) { return Items{steps == t}; }};
   for (const auto& row : forms) {
     INFO(describe(row(1)));
     const Tensor x = ones({kRows, kWidth}, test_device()).requires_grad_();

@@ -72,9 +72,7 @@ TEST_CASE_METHOD(Operands, "A write to part of a temporary copy is refused", "[i
                                                   [&] { x[ids][row > 8] = 7; },
                                                   [&] { x[ids][Slice(1)].copy_(row); },
                                                   [&] { x[mask][ids] *= 2; },
-                                                  [&] {
-                                                    x[ids].index({0, 1}) = 7;
-                                                  },
+                                                  [&] { x[ids].index({0, 1}) = 7; },
                                                   [&] { x[ids].index_put_({0}, row); },
                                                   [&] { x[ids][0].index_put_({0}, 7, true); },
                                                   [&] { x[ids].select(1, 0) = 7; },
@@ -84,9 +82,7 @@ TEST_CASE_METHOD(Operands, "A write to part of a temporary copy is refused", "[i
                                                   [&] { x[ids].flatten().fill_(7); },
                                                   [&] { x[ids].unsqueeze(0).squeeze(0).squeeze() = 7; },
                                                   [&] { x[ids].transpose(0, 1) = row; },
-                                                  [&] {
-                                                    x[ids].permute({1, 0}) = row;
-                                                  },
+                                                  [&] { x[ids].permute({1, 0}) = row; },
                                                   [&] { x[ids].detach().zero_(); },
                                                   [&] { x[ids].contiguous().zero_(); },
                                                   [&] { x[Slice(None, None, 2)].flatten() = 7; }};

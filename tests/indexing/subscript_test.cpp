@@ -1,10 +1,9 @@
-// Several items between one pair of brackets. This file alone is compiled as C++23, where the compiler has that.
+// Several items between one pair of brackets.
 #include <support/test.h>
 
-#ifdef __cpp_multidimensional_subscript
 namespace reel::test {
 
-TEST_CASE("In C++23 the brackets take a whole index", "[indexing]") {
+TEST_CASE("The brackets take a whole index", "[indexing]") {
   const Tensor x = counting({2, 4});
   const Tensor ids = longs({3, 0});
   CHECK_THAT((x[1, Slice(0, 3)]), IsEqual(doubles({4, 5, 6})));
@@ -19,4 +18,3 @@ TEST_CASE("In C++23 the brackets take a whole index", "[indexing]") {
 }
 
 }  // namespace reel::test
-#endif

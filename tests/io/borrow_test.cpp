@@ -5,9 +5,7 @@ namespace reel::test {
 namespace {
 
 template <class Values>
-constexpr bool kCanBorrow = requires {
-  borrow(std::declval<Values>(), {1});
-};
+constexpr bool kCanBorrow = requires { borrow(std::declval<Values>(), {1}); };
 static_assert(kCanBorrow<std::vector<float>&> && kCanBorrow<std::span<bool>> && kCanBorrow<int64_t*>);
 static_assert(!kCanBorrow<std::vector<float>> && !kCanBorrow<const std::vector<int>&> && !kCanBorrow<const int*>);
 

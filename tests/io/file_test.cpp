@@ -17,17 +17,12 @@ struct Format {
   Tensor (*load)(const std::string& path);
 };
 
-const std::array<Format, 3> kFormats{{{"safetensors",
-                                       [](const std::string& path, const Tensor& x) {
-                                         save_safetensors(path, {{"x", x}});
-                                       },
-                                       [](const std::string& path) { return load_safetensors(path).at("x"); }},
-                                      {"npy", save_npy, [](const std::string& path) { return load_npy(path); }},
-                                      {"npz",
-                                       [](const std::string& path, const Tensor& x) {
-                                         save_npz(path, {{"x", x}});
-                                       },
-                                       [](const std::string& path) { return load_npz(path).at("x"); }}}};
+const std::array<Format, 3> kFormats{
+    {{"safetensors", [](const std::string& path, const Tensor& x) { save_safetensors(path, {{"x", x}}); },
+      [](const std::string& path) { return load_safetensors(path).at("x"); }},
+     {"npy", save_npy, [](const std::string& path) { return load_npy(path); }},
+     {"npz", [](const std::string& path, const Tensor& x) { save_npz(path, {{"x", x}}); },
+      [](const std::string& path) { return load_npz(path).at("x"); }}}};
 
 TEST_CASE("a file of another kind is named for what it is", "[io][cpu]") {
   const Folder folder;

@@ -60,8 +60,7 @@ TEST_CASE("A shuffle visits every example once, in an order set by the seed and 
   DataLoader loader({counting({50})}, options);
   Values first = drain(loader);
   CHECK(drain(loader) != first);
-  DataLoader read(
-      50, [](int64_t index) { return index; }, options);
+  DataLoader read(50, [](int64_t index) { return index; }, options);
   CHECK(drain(read) == first);
   CHECK_THAT(get_rng_state(), IsEqual(state));
   std::ranges::sort(first);

@@ -36,8 +36,7 @@ struct Tables {
 };
 
 template <class Optimizer, class Options>
-void check_steps(
-    const Options& options, const std::function<void(const Tensor&)>& clip = [](const Tensor&) {}) {
+void check_steps(const Options& options, const std::function<void(const Tensor&)>& clip = [](const Tensor&) {}) {
   for (const Tables& tables : {Tables(), Tables({kRows}, float32), Tables({kRows, 2, 9}, float32),
                                Tables({kRows, 3}, float64, Arrangement::transposed)}) {
     CAPTURE(Options::kName, tables.rows.shape(), tables.rows.strides());
@@ -78,12 +77,8 @@ TEST_CASE("Row gradients add up over lookups and backward calls", "[nn][rows]") 
 
 TEST_CASE("Tied weights add their row gradients to their dense ones, in any order", "[nn][rows]") {
   const std::vector<std::function<Tensor(const Tensor&)>> uses{
-      [](const Tensor& table) {
-        return sum(sin(embedding(table, longs({3, 9, 3}))));
-      },
-      [](const Tensor& table) {
-        return sum(tanh(linear(counting({2, 3}) / 4, table)));
-      },
+      [](const Tensor& table) { return sum(sin(embedding(table, longs({3, 9, 3})))); },
+      [](const Tensor& table) { return sum(tanh(linear(counting({2, 3}) / 4, table))); },
       [](const Tensor& table) { return sum(square(table[3])); }};
   for (const auto& first : uses) {
     for (const auto& second : uses) {

@@ -1,5 +1,5 @@
 # A user's project.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(user LANGUAGES CXX)
 find_package(reel REQUIRED)
 add_executable(user main.cpp)

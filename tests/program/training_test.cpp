@@ -34,8 +34,7 @@ struct Run {
     return loss.detach();
   }
 
-  std::vector<Bytes> train(
-      const Step& step, const std::function<void(int)>& between = [](int) {}) {
+  std::vector<Bytes> train(const Step& step, const std::function<void(int)>& between = [](int) {}) {
     const auto captured = capture(step);
     std::vector<Tensor> losses;
     for (int done = 0; done < kSteps; ++done) {

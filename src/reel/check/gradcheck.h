@@ -39,13 +39,14 @@ CheckResult gradcheck(const std::function<Tensor(const Tensor&)>& function, cons
 
 /// For a function that names its arguments: `gradcheck([](Tensor a, Tensor b) { return a * b; }, {a, b})`.
 template <class Function, size_t kCount>
-requires(kCount > 1 && !std::is_invocable_v<Function&, const std::vector<Tensor>&>) CheckResult
-    gradcheck(Function function,
-              const Tensor (&inputs)[kCount],  // NOLINT(*-avoid-c-arrays): only this deduces a list's length.
-              const GradcheckOptions& options = {}) {
+  requires(kCount > 1 && !std::is_invocable_v<Function&, const std::vector<Tensor>&>)
+CheckResult gradcheck(Function function,
+                      const Tensor (&inputs)[kCount],  // NOLINT(*-avoid-c-arrays): only this deduces a list's length.
+                      const GradcheckOptions& options = {}) {
   const auto spread = [&](const std::vector<Tensor>& arguments) -> Tensor {
-    return [&]<size_t... kAt>(std::index_sequence<kAt...>) { return function(arguments[kAt]...); }
-    (std::make_index_sequence<kCount>{});
+    return [&]<size_t... kAt>(std::index_sequence<kAt...>) {
+      return function(arguments[kAt]...);
+    }(std::make_index_sequence<kCount>{});
   };
   return gradcheck(spread, std::vector<Tensor>(inputs, inputs + kCount), options);
 }

@@ -20,8 +20,7 @@ template <class T, size_t kCount = kMaxFields + 1>
 constexpr size_t count_fields() {
   constexpr bool kFits = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
     return requires { T{AnyField<kIndex>{}...}; };
-  }
-  (std::make_index_sequence<kCount>());
+  }(std::make_index_sequence<kCount>());
   if constexpr (kFits || kCount == 0) {
     return kCount;
   } else {
@@ -33,7 +32,7 @@ constexpr size_t count_fields() {
 
 /// Calls `visit(field)` for each, in order. The struct has no base and no built-in array.
 template <class T, class Visit>
-requires std::is_aggregate_v<T>
+  requires std::is_aggregate_v<T>
 void for_each_field(T& value, const Visit& visit) {
   constexpr size_t kCount = detail::count_fields<std::remove_const_t<T>>();
   static_assert(kCount <= detail::kMaxFields);

@@ -36,8 +36,8 @@ class Index {
   Index(Tensor tensor) : item_(std::move(tensor)) {}
   /// `x.index({{0, 2}})` would otherwise mean `x.index({0, 2})`. Write `tensor({0, 2})`.
   template <Integer... T>
-  requires(sizeof...(T) > 1) Index(T... list)
-  = delete;
+    requires(sizeof...(T) > 1)
+  Index(T... list) = delete;
 
   const Item& item() const { return item_; }
 
@@ -137,7 +137,8 @@ class Indexed : public Tensor {
 
 #ifdef __cpp_multidimensional_subscript
 template <class... Items>
-requires(sizeof...(Items) > 1) Indexed Tensor::operator[](const Items&... items) const {
+  requires(sizeof...(Items) > 1)
+Indexed Tensor::operator[](const Items&... items) const {
   return index({Index(items)...});
 }
 #endif

@@ -48,8 +48,7 @@ template <class Visitor>
 REEL_PORTABLE void visit_pair_loss(PairLoss loss, const Visitor& visitor) {
   switch (loss) {
 #define REEL_PAIR_LOSS(name, ...) \
-  case PairLoss::name:            \
-    return visitor.template operator()<PairLoss::name>();
+  case PairLoss::name: return visitor.template operator()<PairLoss::name>();
 #include <reel/core/pair_losses.def>
 #undef REEL_PAIR_LOSS
   }

@@ -108,7 +108,8 @@ class Tensor {
   Indexed operator[](const Index& item) const;
 #ifdef __cpp_multidimensional_subscript
   template <class... Items>
-  requires(sizeof...(Items) > 1) Indexed operator[](const Items&... items) const;
+    requires(sizeof...(Items) > 1)
+  Indexed operator[](const Items&... items) const;
 #endif
   Indexed index(IndexList items) const;
   /// Writes `value`, broadcast and cast, to those elements. Of repeated targets the last wins, and only it gets a

@@ -233,9 +233,8 @@ void cross_entropy(const CrossEntropyCall& call) {
 }
 
 void cross_entropy_gradient(const CrossEntropyGradientCall& call) {
-  parallel_for(call.problem.rows, grain(call.problem), [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(gradient_rows)(call, begin, end);
-  });
+  parallel_for(call.problem.rows, grain(call.problem),
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(gradient_rows)(call, begin, end); });
 }
 
 }  // namespace reel::cpu

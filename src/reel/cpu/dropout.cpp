@@ -67,9 +67,8 @@ HWY_EXPORT(dropout_range);
 }  // namespace
 
 void dropout(const DropoutCall& call) {
-  parallel_for(call.count, kGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(dropout_range)(call, begin, end);
-  });
+  parallel_for(call.count, kGrain,
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(dropout_range)(call, begin, end); });
 }
 
 }  // namespace reel::cpu

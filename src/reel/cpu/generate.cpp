@@ -96,15 +96,13 @@ HWY_EXPORT(range_part);
 }  // namespace
 
 void random(const RandomCall& call) {
-  parallel_for(call.count, kRandomGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(random_part)(call, begin, end);
-  });
+  parallel_for(call.count, kRandomGrain,
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(random_part)(call, begin, end); });
 }
 
 void range(const RangeCall& call) {
-  parallel_for(call.count, kRangeGrain, [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(range_part)(call, begin, end);
-  });
+  parallel_for(call.count, kRangeGrain,
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(range_part)(call, begin, end); });
 }
 
 }  // namespace reel::cpu

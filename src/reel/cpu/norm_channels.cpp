@@ -120,9 +120,8 @@ class Columns {
     std::fill_n(span.sums, span.channels, NormSums{});
     for (int64_t band = 0; band < bands_; ++band) {
       const T* const sums = row(kMapRows + 2 * band);
-      for_each_column([&](int64_t column, int64_t channel) {
-        span.sums[channel] += {sums[column], sums[pitch_ + column]};
-      });
+      for_each_column(
+          [&](int64_t column, int64_t channel) { span.sums[channel] += {sums[column], sums[pitch_ + column]}; });
     }
   }
 
@@ -324,9 +323,8 @@ void for_each_span(const Normalization& problem, const void* gradient, void* out
   };
   // A column costs more to set up than a run, so columns must be the longer of the two.
   if (sizes.inner >= kLongRun || sizes.inner > sizes.outer) {
-    return parallel_for(sizes.sets(), kNormGrain / sizes.set_size(), [&](int64_t begin, int64_t end) {
-      run(Runs<S>{sizes, arrays}, 1, begin, end);
-    });
+    return parallel_for(sizes.sets(), kNormGrain / sizes.set_size(),
+                        [&](int64_t begin, int64_t end) { run(Runs<S>{sizes, arrays}, 1, begin, end); });
   }
   parallel_for(sizes.samples, kNormGrain / sizes.sample_size(), [&](int64_t begin, int64_t end) {
     run(Columns<S>(sizes, arrays, end - begin == sizes.samples), sizes.groups, begin, end);

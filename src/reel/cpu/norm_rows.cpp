@@ -185,9 +185,8 @@ Scratch<std::byte> spell_out(const void*& parameter, const Normalization& proble
 void norm_rows(NormCall call) {
   const auto weight = spell_out(call.problem.weight, call.problem);
   const auto bias = spell_out(call.bias, call.problem);
-  parallel_for(call.problem.sizes.sets(), grain(call.problem.sizes), [&](int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(forward_rows)(call, begin, end);
-  });
+  parallel_for(call.problem.sizes.sets(), grain(call.problem.sizes),
+               [&](int64_t begin, int64_t end) { HWY_DYNAMIC_DISPATCH(forward_rows)(call, begin, end); });
 }
 
 void norm_rows_gradient(NormGradientCall call) {

@@ -14,8 +14,7 @@ void run_parts(int parts, void (*task)(const void* context, int part), const voi
 template <class Body>
 void for_each_part(int parts, const Body& body) {
   if (parts == 1) return body(0);
-  run_parts(
-      parts, [](const void* context, int part) { (*static_cast<const Body*>(context))(part); }, &body);
+  run_parts(parts, [](const void* context, int part) { (*static_cast<const Body*>(context))(part); }, &body);
 }
 
 /// How many threads `count` items deserve, if a thread is worth waking for no fewer than `grain`.

@@ -70,7 +70,7 @@ REEL_DEVICE void add_product(WarpMatrix<float, kStrips, kColumns>& sums, int pla
   const Factor<T, 2> right(right_words);
 #pragma unroll
   for (int strip = 0; strip < kStrips; ++strip) {
-    float(&total)[4] = sums.values[strip][place / 8];
+    float (&total)[4] = sums.values[strip][place / 8];
     if constexpr (sizeof(T) == 2) {
       multiply_add<T>(total, left[strip].high, right.high);
     } else {  // Tensor cores round towards zero, which would shrink a long sum.

@@ -36,7 +36,7 @@ class BlockRank {
   template <class Key, int Slots, class Counted>
   REEL_DEVICE int rank(Key (&keys)[Slots], int (&places)[Slots], int shift, Counted counted) {
     int first[1] = {};
-    Rank(storage_).RankKeys(keys, places, Extractor<Key>{shift}, first, [&](int(&count)[1]) { counted(count[0]); });
+    Rank(storage_).RankKeys(keys, places, Extractor<Key>{shift}, first, [&](int (&count)[1]) { counted(count[0]); });
     return first[0];
   }
 

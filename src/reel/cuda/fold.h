@@ -80,13 +80,9 @@ REEL_DEVICE T pairwise(Pack<T, kSize> values, Combine combine) {
 }
 
 template <class Fold>
-concept Emits = requires {
-  &Fold::emit;
-};
+concept Emits = requires { &Fold::emit; };
 template <class Fold>
-concept Gathers = requires {
-  &Fold::gather;
-};
+concept Gathers = requires { &Fold::gather; };
 
 template <class Fold, class State>
 REEL_DEVICE State gather_team(const Fold& fold, const Team& team, State state) {

@@ -51,11 +51,11 @@ REEL_DEVICE void apply_formula(Pack<V, kCount> (&inputs)[kInputs]) {
 template <int kFewest, class V, int kCount, int kInputs>
 REEL_DEVICE void evaluate(Formula formula, Pack<V, kCount> (&inputs)[kInputs]) {
   switch (formula) {
-#define REEL_FORMULA(name, arity, domain, ...)                                           \
-  case Formula::name:                                                                    \
-    if constexpr ((arity) >= kFewest && (arity) <= kInputs && ((domain)&kDomainOf<V>)) { \
-      apply_formula<Formula::name, arity>(inputs);                                       \
-    }                                                                                    \
+#define REEL_FORMULA(name, arity, domain, ...)                                             \
+  case Formula::name:                                                                      \
+    if constexpr ((arity) >= kFewest && (arity) <= kInputs && ((domain) & kDomainOf<V>)) { \
+      apply_formula<Formula::name, arity>(inputs);                                         \
+    }                                                                                      \
     break;
 #include <reel/core/formulas.def>
 #undef REEL_FORMULA

@@ -132,9 +132,8 @@ struct SpreadFold {
   // By plain sums, which commute exactly, so that every member gets the same bits.
   REEL_DEVICE State gather(const Team& team, State own) const {
     using Pair = Pack<Wide, 2>;
-    const Pair sums = team.reduce(Pair{{own.count, own.count * own.mean}}, [](Pair a, Pair b) {
-      return Pair{{a[0] + b[0], a[1] + b[1]}};
-    });
+    const Pair sums = team.reduce(Pair{{own.count, own.count * own.mean}},
+                                  [](Pair a, Pair b) { return Pair{{a[0] + b[0], a[1] + b[1]}}; });
     const Wide mean = sums[0] == 0 ? 0 : sums[1] / sums[0];
     const Wide gap = own.mean - mean;
     return {sums[0], mean, team.reduce(own.squares + own.count * gap * gap, [](Wide a, Wide b) { return a + b; })};

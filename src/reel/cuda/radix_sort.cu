@@ -16,7 +16,7 @@ template <class Key, class Position>
 constexpr int kSlots = kTileBytes / (kThreads * (sizeof(Key) + sizeof(Position)));
 
 template <class Key, class Position>
-constexpr int kTileSize = kSlots<Key, Position>* kThreads;
+constexpr int kTileSize = kSlots<Key, Position> * kThreads;
 
 /// Calls `visitor.template operator()<Position>()` with a type that holds a position in a lane and two bits more.
 template <class Visitor>

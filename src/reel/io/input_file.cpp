@@ -53,7 +53,7 @@ InputFile::InputFile(Place place, Format expected) : place_(place) {
   place_.check_path();
   // Without O_NONBLOCK, opening a pipe would wait for its writer.
   file_ = Descriptor(open(std::string(place_.path).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status {};
+  struct stat status{};
   if (!file_ || fstat(*file_, &status) != 0) place_.fail_to("open the file");
   if (S_ISDIR(status.st_mode)) place_.fail("this is a folder; name a file in it");
   if (!S_ISREG(status.st_mode)) place_.fail("this is a pipe or a device, not a regular file");

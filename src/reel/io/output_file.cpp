@@ -43,7 +43,7 @@ OutputFile::OutputFile(Place place, int64_t expected_bytes) : place_(place) {
   folder_ = target.has_parent_path() ? target.parent_path() : ".";
   temporary_ = fmt::format("{}/.reel-{:016x}.partial", folder_, hash_value(target.filename()));
 
-  struct stat old {};
+  struct stat old{};
   const bool exists = stat(std::string(place_.path).c_str(), &old) == 0;
   if (!exists && errno != ENOENT) place_.fail_to("write the file");
   if (exists && S_ISDIR(old.st_mode)) place_.fail("this is a folder; name a file in it");
@@ -71,8 +71,8 @@ OutputFile::~OutputFile() {
 }
 
 bool OutputFile::has_temporary_name(const Descriptor& file) const {
-  struct stat opened {};
-  struct stat named {};
+  struct stat opened{};
+  struct stat named{};
   return fstat(*file, &opened) == 0 && lstat(temporary_.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
 }
 

@@ -120,7 +120,7 @@ void Selection::check_all_found(const Place& place) const {
   }
 }
 
-const StoredType& type_to_save(const Place& place, const Tensor& x, std::string_view StoredType::*name) {
+const StoredType& type_to_save(const Place& place, const Tensor& x, std::string_view StoredType::* name) {
   if (!x.defined()) place.fail<ValueError>("the tensor is an empty handle");
   const StoredType& type =
       *std::ranges::find_if(kTypes, [&](const StoredType& row) { return row.dtype == x.dtype() && !row.is_unsigned; });

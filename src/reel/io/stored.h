@@ -56,7 +56,7 @@ class Selection {
 };
 
 /// The type under which `x` is saved, in the format that `name` picks. Throws if that has none.
-const StoredType& type_to_save(const Place& place, const Tensor& x, std::string_view StoredType::*name);
+const StoredType& type_to_save(const Place& place, const Tensor& x, std::string_view StoredType::* name);
 
 /// `x` in row-major order on the CPU: itself if it already is.
 Tensor packed_on_host(const Tensor& x);

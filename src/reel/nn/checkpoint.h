@@ -21,8 +21,8 @@ class CheckpointPart {
   CheckpointPart(std::string name, Tensor&& x);
 
   template <class T>
-  requires std::is_arithmetic_v<std::remove_cvref_t<T>> CheckpointPart(std::string name, T&& number)
-      : name_(std::move(name)) {
+    requires std::is_arithmetic_v<std::remove_cvref_t<T>>
+  CheckpointPart(std::string name, T&& number) : name_(std::move(name)) {
     using Value = std::remove_cvref_t<T>;
     using Stored = std::conditional_t<std::floating_point<Value>, double, int64_t>;
     if constexpr (std::is_lvalue_reference_v<T>) {

@@ -18,9 +18,8 @@ class Sequential : public Module {
         : module_(std::make_shared<M>(std::move(module))),
           run_([&self = static_cast<M&>(*module_)](Tensor&& x) -> Tensor { return self.forward(std::move(x)); }) {}
     template <class Function>
-    requires(!std::derived_from<Function, Module> && std::is_invocable_r_v<Tensor, Function&, Tensor>)
-        Step(Function function)
-        : run_(std::move(function)) {}
+      requires(!std::derived_from<Function, Module> && std::is_invocable_r_v<Tensor, Function&, Tensor>)
+    Step(Function function) : run_(std::move(function)) {}
     /// Picks Reel's function from the overloads of a name such as `tanh`.
     Step(Tensor (*function)(const Input&)) : run_(function) {}
 

@@ -28,7 +28,8 @@ class DrawLog {
   DrawLog* outer_;
 };
 
-/// Until the end of the scope, this thread's draws follow from `seed` alone, and neither its stream nor a log sees them.
+/// Until the end of the scope, this thread's draws follow from `seed` alone, and neither its stream nor a log sees
+/// them.
 class SideStream {
  public:
   explicit SideStream(uint64_t seed);

@@ -76,8 +76,7 @@ class Function : public FunctionContext {
                           ? record(name, inputs, with_other_tensors(arguments...))
                           : call(name, std::move(context), inputs, [&] { return as_list(self.forward(arguments...)); });
     constexpr bool kHasOneResult = std::is_convertible_v<decltype(self.forward(arguments...)), Tensor>;
-    static_assert(
-        kHasOneResult == requires { self.backward(results[0]); }, "backward must take what forward returns");
+    static_assert(kHasOneResult == requires { self.backward(results[0]); }, "backward must take what forward returns");
     if constexpr (kHasOneResult) {
       return std::move(results[0]);
     } else {

@@ -166,8 +166,7 @@ bool Tensor::is_leaf() const { return impl().tracking.is_leaf || !requires_grad(
 Tensor Tensor::detach() const {
   if (recorder != nullptr) recorder->using_tensor(*this);
   if (must_defer(*this)) [[unlikely]]
-    return defer(
-        "detach", Effect::none, [](const Tensor& x) { return x.detach(); }, *this);
+    return defer("detach", Effect::none, [](const Tensor& x) { return x.detach(); }, *this);
   return make_alias(*this);
 }
 

@@ -31,8 +31,8 @@ class Op {
  public:
   /// An input is a Tensor, or an Operand, which may also be a number or a 0-D CPU tensor beside GPU tensors.
   template <class... Inputs>
-  requires(std::is_convertible_v<const Inputs&, Operand>&&...) explicit Op(const char* name, const Inputs&... inputs)
-      : name_(name) {
+    requires(std::is_convertible_v<const Inputs&, Operand> && ...)
+  explicit Op(const char* name, const Inputs&... inputs) : name_(name) {
     static_assert(sizeof...(Inputs) <= Node::kInlineInputs);
     (take(inputs), ...);
   }

@@ -114,7 +114,7 @@ Case search_case(const Ints& shape, const Ints& values_shape, bool right) {
           }};
 }
 
-std::vector<Case> unique_cases(Tensor Unique::*part) {
+std::vector<Case> unique_cases(Tensor Unique::* part) {
   const auto reference = [=](const Arrays& x) {
     Values distinct = x[0].values;
     std::ranges::sort(distinct, is_less);
@@ -158,9 +158,8 @@ Case one_hot_case(Ints shape, int64_t classes) {
           {ids},
           [=](Tensors x) { return one_hot(x[0], classes); },
           [=](const Arrays& x) {
-            return generate(shape, [&](const Ints& at) {
-              return whole(x[0]({at.begin(), at.end() - 1})) == at.back() ? 1 : 0;
-            });
+            return generate(
+                shape, [&](const Ints& at) { return whole(x[0]({at.begin(), at.end() - 1})) == at.back() ? 1 : 0; });
           }};
 }
 

@@ -26,11 +26,10 @@ struct Form {
   }
 };
 
-#define FORM(shape, value_shape, arrays, ...)                                                                    \
-  Form {                                                                                                         \
-#__VA_ARGS__, Ints{UNWRAP shape }, Ints{UNWRAP value_shape },                                                \
-                                            {UNWRAP arrays },                                                    \
-                                             []([[maybe_unused]] const Tensor* i) { return Items{__VA_ARGS__}; } \
+#define FORM(shape, value_shape, arrays, ...)                                    \
+  Form {                                                                         \
+    #__VA_ARGS__, Ints{UNWRAP shape}, Ints{UNWRAP value_shape}, {UNWRAP arrays}, \
+        []([[maybe_unused]] const Tensor* i) { return Items{__VA_ARGS__}; }      \
   }
 #define UNWRAP(...) __VA_ARGS__
 

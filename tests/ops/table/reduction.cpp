@@ -53,9 +53,7 @@ Row reduction(const char* name, Typing typing, Accuracy accuracy, Tensor (*whole
     row.cases.push_back({"all axes",
                          {{shape, range}},
                          [=](Tensors x) { return whole(x[0]); },
-                         [=](const Arrays& x) {
-                           return Array{{}, {combine(x[0].values)}};
-                         }});
+                         [=](const Arrays& x) { return Array{{}, {combine(x[0].values)}}; }});
   }
   return row;
 }

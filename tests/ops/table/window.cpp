@@ -22,7 +22,7 @@ struct Slide {
 };
 using Slides = std::vector<Slide>;
 
-PerAxis setting(const Slides& slides, int64_t Slide::*field) {
+PerAxis setting(const Slides& slides, int64_t Slide::* field) {
   return slides.size() == 1 ? PerAxis(slides[0].*field) : PerAxis(slides[0].*field, slides[1].*field);
 }
 
