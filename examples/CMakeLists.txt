@@ -30,5 +30,6 @@ endforeach()
 
 foreach(target ${targets})
   reel_compile_options(${target})
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Werror=comma-subscript>)
   set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${REEL_WERROR})
 endforeach()

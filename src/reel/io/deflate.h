@@ -2,6 +2,7 @@
 #pragma once
 #include <zlib.h>
 
+#include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
