@@ -140,6 +140,7 @@ TEST_CASE("to() refuses to leave a view behind, and backward refuses an older gr
   }
   const Tensor loss = sum(net.forward(ones({4})));
   net.to(test_device(), float64);
+  CHECK_ERROR(Error, "moved or cast*again", grad(loss, {net.fc.weight}, {.retain_graph = true}));
   CHECK_ERROR(Error, "backward*moved or cast*again", loss.backward());
   CHECK_FALSE((net.scale.has_grad() || net.fc.weight.has_grad()));
 }

@@ -70,6 +70,25 @@ TEST_CASE("A later schedule goes on from the present rate, and a later group fro
   CHECK(schedule.get_last_lr() == std::vector{0.03125, 1.0});
 }
 
+TEST_CASE("Schedules on one optimizer multiply, and carry on a rate that was set", "[nn]") {
+  optim::SGD optimizer({leaf({0})}, {.lr = 1});
+  optim::LinearLR warm_up(optimizer, {.start_factor = 0.25, .total_iters = 3});
+  optim::StepLR decay(optimizer, 2, 0.5);
+  std::vector<double> rates;
+  for (int step = 0; step < 7; ++step) {
+    if (step == 5) optimizer.options().lr = 8;
+    rates.push_back(optimizer.options().lr);
+    warm_up.step();
+    decay.step();
+  }
+  CHECK_THAT(doubles(rates), IsClose(doubles({0.25, 0.5, 0.375, 0.5, 0.25, 8, 4}), {.relative = 1e-14, .absolute = 0}));
+
+  optim::CosineAnnealingLR cosine(optimizer, 2, 1);
+  optimizer.options().lr = 9;
+  cosine.step();
+  CHECK_THAT(doubles(cosine.get_last_lr()), IsClose(doubles({5})));
+}
+
 TEST_CASE("A schedule follows an optimizer that moves, and keeps no tensor of one that dies", "[nn]") {
   const int64_t before = live_bytes();
   auto first = std::make_unique<optim::Adam>(std::vector{leaf({1, 2, 3})}, AdamOptions{.lr = 1});

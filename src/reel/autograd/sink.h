@@ -5,6 +5,7 @@
 #include <reel/core/recorder.h>
 
 #include <mutex>
+#include <vector>
 
 namespace reel {
 
@@ -41,6 +42,9 @@ class Sink final : public Object {
     take(true);
   }
   void close() { take(false); }
+
+  /// The nodes that stood for the owner before it was moved or cast, which older graphs still lead to.
+  std::vector<Ref<Object>> former_nodes;
 
  private:
   // The total is dropped outside the lock: it may hold a whole graph.

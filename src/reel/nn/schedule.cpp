@@ -38,8 +38,8 @@ double fraction(int64_t part, int64_t whole) { return static_cast<double>(part) 
 
 }  // namespace
 
-Schedule::Schedule(const char* name, Optimizer& optimizer, Formula formula)
-    : name_(name), rates_(optimizer.rates_), formula_(std::move(formula)) {
+Schedule::Schedule(const char* name, Optimizer& optimizer, Formula formula, std::optional<double> floor)
+    : name_(name), rates_(optimizer.rates_), formula_(std::move(formula)), floor_(floor) {
   refuse_in_capture("makes a schedule; make it before the step");
   for (const Optimizer::Rate& rate : rates()) base_lrs_.push_back(*rate.lr == rate.first ? rate.base : *rate.lr);
   move_to(0);
@@ -74,11 +74,21 @@ std::vector<double> Schedule::get_last_lr() const {
   return all;
 }
 
+double Schedule::rate_at(const Point& at) const {
+  const double own = formula_(at);
+  if (!floor_) return own;
+  const double present = *rates()[at.group].lr;
+  const double before = at.step == 0 ? at.base_lr : formula_({at.group, at.base_lr, at.step - 1});
+  if (own == before) return present;
+  if (present == before || before == *floor_) return own;
+  return *floor_ + (present - *floor_) * ((own - *floor_) / (before - *floor_));
+}
+
 void Schedule::move_to(int64_t step) {
   if (base_lrs_.size() < rates().size()) base_lrs_ = base_lrs();
   std::vector<double, pool::Allocator<double>> next(base_lrs_.size());
   for (size_t group = 0; group < next.size(); ++group) {
-    next[group] = formula_({group, base_lrs_[group], step});
+    next[group] = rate_at({group, base_lrs_[group], step});
     if (!is_rate(next[group]))
       fail<ValueError>(name_, "the learning rate of group {} would be {} at step {}", group, next[group], step);
   }
@@ -159,11 +169,13 @@ ExponentialLR::ExponentialLR(Optimizer& optimizer, double gamma)
       }) {}
 
 CosineAnnealingLR::CosineAnnealingLR(Optimizer& optimizer, int64_t t_max, double eta_min)
-    : Schedule("CosineAnnealingLR", optimizer,
-               [length = checked_length("CosineAnnealingLR", "t_max", t_max),
-                least = checked_rate("CosineAnnealingLR", "eta_min", eta_min)](const Point& at) {
-                 return std::lerp(least, at.base_lr, (1 + std::cos(std::numbers::pi * fraction(at.step, length))) / 2);
-               }) {}
+    : Schedule(
+          "CosineAnnealingLR", optimizer,
+          [length = checked_length("CosineAnnealingLR", "t_max", t_max),
+           least = checked_rate("CosineAnnealingLR", "eta_min", eta_min)](const Point& at) {
+            return std::lerp(least, at.base_lr, (1 + std::cos(std::numbers::pi * fraction(at.step, length))) / 2);
+          },
+          eta_min) {}
 
 LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
     : Schedule("LinearLR", optimizer,
@@ -174,20 +186,24 @@ LinearLR::LinearLR(Optimizer& optimizer, const LinearLROptions& options)
                }) {}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, const Factor& lr_lambda)
-    : Schedule("LambdaLR", optimizer,
-               [lr_lambda](const Point& at) { return at.base_lr * factor_at(lr_lambda, at.step); }) {}
+    : Schedule(
+          "LambdaLR", optimizer, [lr_lambda](const Point& at) { return at.base_lr * factor_at(lr_lambda, at.step); },
+          std::nullopt) {}
 
 LambdaLR::LambdaLR(Optimizer& optimizer, const std::vector<Factor>& lr_lambdas)
-    : Schedule("LambdaLR", optimizer, [lr_lambdas, groups = optimizer.num_groups()](const Point& at) {
-        if (lr_lambdas.size() != groups || at.group >= groups) {
-          fail<ValueError>("LambdaLR", "there are {} functions for {} groups", lr_lambdas.size(),
-                           std::max(groups, at.group + 1));
-        }
-        return at.base_lr * factor_at(lr_lambdas[at.group], at.step);
-      }) {}
+    : Schedule(
+          "LambdaLR", optimizer,
+          [lr_lambdas, groups = optimizer.num_groups()](const Point& at) {
+            if (lr_lambdas.size() != groups || at.group >= groups) {
+              fail<ValueError>("LambdaLR", "there are {} functions for {} groups", lr_lambdas.size(),
+                               std::max(groups, at.group + 1));
+            }
+            return at.base_lr * factor_at(lr_lambdas[at.group], at.step);
+          },
+          std::nullopt) {}
 
 SequentialLR::SequentialLR(Optimizer& optimizer, const std::vector<Schedule>& schedules,
                            const std::vector<int64_t>& milestones)
-    : Schedule("SequentialLR", optimizer, sequence(optimizer, schedules, milestones)) {}
+    : Schedule("SequentialLR", optimizer, sequence(optimizer, schedules, milestones), std::nullopt) {}
 
 }  // namespace reel::optim

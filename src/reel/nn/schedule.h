@@ -3,6 +3,7 @@
 #include <reel/nn/optim.h>
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 namespace REEL_PUBLIC reel {
@@ -32,7 +33,9 @@ class Schedule : public Stateful {
   };
   using Formula = std::function<double(const Point&)>;
 
-  Schedule(const char* name, Optimizer& optimizer, Formula formula);
+  /// If something else has set the rate, a step scales its distance from `floor` as it does the formula's. Without a
+  /// floor, the formula overwrites it.
+  Schedule(const char* name, Optimizer& optimizer, Formula formula, std::optional<double> floor = 0);
 
   static Formula sequence(const Optimizer& optimizer, const std::vector<Schedule>& schedules,
                           const std::vector<int64_t>& milestones);
@@ -40,11 +43,13 @@ class Schedule : public Stateful {
  private:
   std::vector<Optimizer::Rate>& rates() const;
   std::vector<double> base_lrs() const;
+  double rate_at(const Point& at) const;
   void move_to(int64_t step);
 
   const char* name_;
   std::shared_ptr<std::vector<Optimizer::Rate>> rates_;
   Formula formula_;
+  std::optional<double> floor_;
   std::vector<double> base_lrs_;
   int64_t last_epoch_ = 0;
   detail::Revision revision_;

@@ -37,8 +37,11 @@ void commit(Conversion& conversion) {
   if (!impl.tracking.is_leaf) return;
   Ref<Node> old = Ref<Node>::share(node_of(impl));
   Node::attach(std::move(conversion.leaf), impl);
-  Node::attach(std::move(old), conversion.former.impl());
-  sink_of(impl)->with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
+  Node::attach(old, conversion.former.impl());
+  Sink& sink = *sink_of(impl);
+  std::erase_if(sink.former_nodes, [](const Ref<Object>& node) { return node->is_unique(); });
+  sink.former_nodes.push_back(std::move(old));
+  sink.with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
 }
 
 }  // namespace

@@ -116,10 +116,16 @@ std::vector<Tensor> grad(const Tensor& output, const std::vector<Tensor>& inputs
                   targets.size() - 1);
     }
   }
+  for (const Tensor& input : inputs) {  // These refuse a gradient, which would otherwise be lost.
+    if (const Sink* const sink = sink_of(input.impl())) {
+      for (const Ref<Object>& node : sink->former_nodes) targets.push_back(static_cast<Node*>(node.get()));
+    }
+  }
   std::vector<Tensor> gradients(inputs.size());
   if (root != nullptr) {
     gradients = run_grad(kEngineOps, *root, seed_for("grad", output, options.seed), targets,
                          {options.retain_graph, options.create_graph});
+    gradients.resize(inputs.size());
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!gradients[i].defined()) gradients[i] = zeros_like(inputs[i]);
