@@ -3,6 +3,7 @@
 #include <reel/reel.h>
 
 #include <limits>
+#include <set>
 
 #include "common/example.h"
 #include "graph.h"
@@ -77,7 +78,9 @@ int main(int argc, char** argv) {
                         .epochs_help = "The most steps, each on the whole graph",
                         .data_help = "A .npz file with features, edges, labels, train_mask, val_mask and test_mask"};
   return run_example(argc, argv, example, [](const Settings& settings) {
-    const Graph graph(settings.data.empty() ? generate_graph() : load_npz(settings.data), settings.data,
+    const std::set<std::string> arrays{"features", "edges", "labels", "train_mask", "val_mask", "test_mask"};
+    const LoadOptions only_these{.filter = [&](const std::string& name) { return arrays.contains(name); }};
+    const Graph graph(settings.data.empty() ? generate_graph() : load_npz(settings.data, only_these), settings.data,
                       settings.device);
     const int64_t nodes = graph.features.size(0);
     fmt::print("{} nodes, {} edges, {} classes\n", nodes, (graph.sources.size(0) - nodes) / 2, graph.classes);

@@ -57,17 +57,21 @@ void train(Gpt& model, const Windows& data, const Settings& settings, const Opti
 
   int64_t batch_size = options.batch_size;
   double lr = options.lr;
+  int64_t epochs = settings.epochs;
+  const int64_t given_checksum = sum(sum(data.ids, 1) * arange(1, data.ids.size(0) + 1, data.ids.device())).item<int64_t>();
+  int64_t checksum = given_checksum;
   const CheckpointParts run{{"model", model},   {"optimizer", optimizer},   {"schedule", schedule},
-                            {"loader", loader}, {"batch_size", batch_size}, {"lr", lr}};
+                            {"loader", loader}, {"batch_size", batch_size}, {"lr", lr}, {"epochs", epochs}, {"checksum", checksum}};
   const auto save = [&] {
     for (const Tensor& parameter : model.parameters()) require(all(isfinite(parameter)).item<bool>(), kDiverged);
     if (!options.checkpoint.empty()) save_checkpoint(options.checkpoint, run);
   };
   if (std::filesystem::exists(options.checkpoint)) {
     load_checkpoint(options.checkpoint, run);
-    require(batch_size == options.batch_size && lr == options.lr,
-            fmt::format("{} holds a run with --batch-size {} --lr {}; give those, or name a new file",
-                        options.checkpoint, batch_size, lr));
+    require(checksum == given_checksum, options.checkpoint + " holds a run on other data; name a new file");
+    require(batch_size == options.batch_size && lr == options.lr && epochs == settings.epochs,
+            fmt::format("{} holds a run with --batch-size {} --lr {} --epochs {}; give those, or name a new file",
+                        options.checkpoint, batch_size, lr, epochs));
     fmt::print("resuming after step {}\n", schedule.last_epoch());
   } else {
     save();  // So that a bad path costs no training.

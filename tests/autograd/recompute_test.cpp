@@ -33,7 +33,25 @@ struct Shifted {
   Tensor operator()(const Tensor& x) const { return tanh(x + shift); }
 };
 
+struct Averaging : nn::Module {
+  Tensor average = register_buffer("average", doubles({1, 1}));
+  Tensor forward(const Tensor& x) const { return tanh(x + average.add_(x.detach())); }
+};
+
 }  // namespace
+
+TEST_CASE("recompute runs a module in the mode that it first ran in, and refuses a second update", "[autograd]") {
+  const Tensor x = on_device(randn({5, 2})).requires_grad_();
+  const nn::Sequential block{nn::BatchNorm1d(2), tanh};
+  block.to(test_device());
+  const auto nested = [](const nn::Sequential& module, const Tensor& t) { return exp(recompute(module, t)); };
+  const Tensor plain = sum(exp(block(x))), again = sum(recompute(nested, block, x));
+  block.eval();
+  CHECK_THAT(grad(again, {x})[0], IsEqual(grad(plain, {x})[0]));
+
+  const Averaging averaging;
+  CHECK_ERROR(Error, "recompute*outside tensor*twice", sum(recompute(averaging, leaf({1, 2}))).backward());
+}
 
 TEST_CASE("recompute gives the same bits, with dropout, nested, and to second order", "[autograd]") {
   const int64_t before = live_bytes();

@@ -92,7 +92,7 @@ TEST_CASE("GPU bags report a bad id or offset, and stay within their arrays", "[
     return embedding_bag(table, ids, on_device(offsets), {.mode = Reduce::sum});
   };
   sums(tensor({0, 1400, -7, 9000, 100}));
-  CHECK_THROWS_AS(synchronize(), IndexError);
+  CHECK_THROWS_AS(synchronize(), ValueError);
 
   ids[GENERATE(1, 700, 1499)].fill_(kRows);
   sums(tensor({0, 3}));

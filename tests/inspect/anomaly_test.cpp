@@ -23,6 +23,15 @@ TEST_CASE("DetectAnomaly names the gradient rule that made the first NaN", "[ins
   CHECK_FALSE(x.has_grad());
 }
 
+TEST_CASE("DetectAnomaly names an optimizer or a clip that makes a NaN", "[inspect]") {
+  const Tensor w = leaf({1});
+  optim::Adam optimizer({w});
+  sum(w * kInf).backward();
+  const DetectAnomaly guard;
+  CHECK_ERROR(Error, "Adam: made a NaN", optimizer.step());
+  CHECK_ERROR(Error, "clip_grad_norm_: made a NaN", clip_grad_norm_({w}, 1));
+}
+
 TEST_CASE("DetectAnomaly lets a NaN in the data pass, and mentions it later", "[inspect]") {
   const Tensor data = doubles({kNaN, 1}), w = leaf({1, 1});
   const DetectAnomaly guard;

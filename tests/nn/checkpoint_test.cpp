@@ -85,7 +85,7 @@ struct Run {
   CheckpointParts parts{
       {"model", model},     {"adamw", adamw},         {"sgd", sgd},           {"adam", adam},     {"adagrad", adagrad},
       {"rmsprop", rmsprop}, {"lazy_adam", lazy_adam}, {"schedule", schedule}, {"scaler", scaler}, {"loader", loader},
-      {"average", average}, {"best", best},           {"step", step}};
+      {"average", std::ref(average)}, {"best", best},           {"step", step}};
 };
 
 TEST_CASE("A run goes on from a checkpoint to the same bits, from any step", "[nn]") {
@@ -272,6 +272,18 @@ TEST_CASE("A partial load does not read the other parts", "[nn][cpu]") {
   int step = 0;
   CHECK(peak_of([&] { load_checkpoint(path, {{"step", step}}, {.partial = true}); }) < 1 << 16);
   CHECK(step == 3);
+}
+
+TEST_CASE("A tensor part outlives a temporary list, and refuses to go stale", "[nn]") {
+  const files::Folder folder;
+  const std::string path = folder / "run.safetensors";
+  const nn::Linear layer(2, 3);
+  Tensor h = ones({2});
+  const CheckpointParts parts{{"w", layer.parameters()[0]}, {"h", h}};
+  save_checkpoint(path, parts);
+  h = h * 2;
+  CHECK_ERROR(ValueError, "\"h\"*another tensor*std::ref", save_checkpoint(path, parts));
+  CHECK_THAT(load_safetensors(path).at("w"), IsEqual(layer.weight));
 }
 
 TEST_CASE("Parts are variables or constants, under distinct names", "[nn]") {

@@ -113,6 +113,18 @@ TEST_CASE("A loader resumes from any batch to the same bits", "[nn]") {
   }
 }
 
+TEST_CASE("Epochs that are cut short count, and can be ended before a save", "[nn]") {
+  const LoaderOptions options{.batch_size = 2, .shuffle = true};
+  DataLoader loader({arange(10)}, options), resumed({arange(10)}, options);
+  int loops = 0;
+  for (; loader.epoch() < 3; ++loops) drain(loader, 2);
+  CHECK(loops == 3);
+  loader.end_epoch();
+  resumed.load_state_dict(loader.state_dict());
+  CHECK((loader.epoch() == 3 && resumed.epoch() == 3));
+  CHECK(drain(resumed) == drain(loader));
+}
+
 TEST_CASE("A loader refuses a state that is not its own", "[nn]") {
   DataLoader loader({arange(4)});
   CHECK_ERROR(ValueError, "examples is 5*has 4", loader.load_state_dict(DataLoader({arange(5)}).state_dict()));

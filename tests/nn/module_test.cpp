@@ -102,6 +102,47 @@ TEST_CASE("Freezing and zero_grad reach every parameter", "[nn]") {
   CHECK_FALSE((net.scale.has_grad() || net.fc.bias.has_grad()));
 }
 
+TEST_CASE("Gradients and older graphs outlast a freeze", "[nn]") {
+  nn::Module holder;
+  const Tensor w = holder.register_parameter("w", ones({1, 1}));
+  sum(w).backward();
+  const Tensor earlier = sum(w * 2), while_frozen = sum(w * 100);
+  holder.requires_grad_(false);
+  CHECK_FALSE(w.has_grad());
+  while_frozen.backward();
+  CHECK_FALSE(nn::Linear(w).weight.requires_grad());
+  holder.requires_grad_();
+  earlier.backward();
+  CHECK(w.grad().item<float>() == 3);
+
+  holder.requires_grad_(false);
+  holder.to(test_device(), float64);
+  CHECK_FALSE(w.requires_grad());
+  CHECK_THAT(w.requires_grad_().grad(), IsEqual(doubles({3}, {1, 1})));
+
+  holder.requires_grad_(false);
+  holder.zero_grad();
+  CHECK_FALSE(w.requires_grad_().has_grad());
+
+  w.requires_grad_(false);
+  const Tensor source = leaf({4});
+  sum(w.mul_(source)).backward();
+  CHECK((!w.is_leaf() && source.grad().item<double>() == 1));
+}
+
+TEST_CASE("A load refuses integers that would wrap, and needs no count of batches", "[nn]") {
+  nn::Module holder;
+  const Tensor count = holder.register_buffer("count", zeros({}, int32));
+  CHECK_ERROR(ValueError, "count*int32 cannot hold", holder.load_state_dict({{"count", tensor(int64_t{1} << 33)}}));
+  holder.load_state_dict({{"count", tensor(int64_t{5})}});
+  CHECK(count.item<int>() == 5);
+
+  nn::BatchNorm1d norm(2);
+  StateDict state = norm.state_dict();
+  state.erase("num_batches_tracked");
+  CHECK(norm.load_state_dict(state).missing_keys.empty());
+}
+
 TEST_CASE("to() converts in place, with gradients, hooks and optimizers following", "[nn]") {
   const Net net;
   optim::SGD optimizer(net.parameters(), {.lr = 0.5});

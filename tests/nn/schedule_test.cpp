@@ -89,6 +89,13 @@ TEST_CASE("Schedules on one optimizer multiply, and carry on a rate that was set
   CHECK_THAT(doubles(cosine.get_last_lr()), IsClose(doubles({5})));
 }
 
+TEST_CASE("A new schedule starts from a rate that was set, even one that a warm-up began with", "[nn]") {
+  optim::SGD optimizer({leaf({0})}, {.lr = 1});
+  optim::LinearLR(optimizer, {.start_factor = 0.25, .total_iters = 1}).step();
+  optimizer.options().lr = 0.25;
+  CHECK(optim::LambdaLR(optimizer, [](int64_t) { return 1.0; }).get_last_lr() == std::vector{0.25});
+}
+
 TEST_CASE("A schedule follows an optimizer that moves, and keeps no tensor of one that dies", "[nn]") {
   const int64_t before = live_bytes();
   auto first = std::make_unique<optim::Adam>(std::vector{leaf({1, 2, 3})}, AdamOptions{.lr = 1});

@@ -7,6 +7,12 @@
 namespace reel::test {
 namespace {
 
+// LibTorch's stride {2, 2} must not pass for a stride and a padding.
+template <class Options>
+constexpr bool kTakesBareNumbers = requires { Options{2, 2}; };
+static_assert(!kTakesBareNumbers<ConvOptions> && !kTakesBareNumbers<nn::ConvLayerOptions> &&
+              !kTakesBareNumbers<MaxPoolOptions> && !kTakesBareNumbers<AvgPoolOptions>);
+
 struct Layer {
   Shape input, weight;
   ConvOptions options;

@@ -90,14 +90,14 @@ TEST_CASE("A replay draws anew, as the step itself would", "[program]") {
 TEST_CASE("Writes to arguments and to outside tensors are replayed, and are noticed by the tape", "[program]") {
   const Tensor total = doubles({0, 0});
   const auto step = capture([&](const Tensor& x, const Tensor& y) {
-    total += doubles({1, 2});
     x += y;
+    total += doubles({1, 2});
     return Tensors{total, x[0], Tensor{}};
   });
   const Tensor x = doubles({0, 0});
   for (int call = 1; call <= 4; ++call) {
     const Tensor product = sum(leaf({1, 1}) * total);
-    const Tensors results = step(x, total);  // An argument holds what it held at the call.
+    const Tensors results = step(x, total);
     CHECK_THAT(results[0], IsEqual(doubles({1.0 * call, 2.0 * call})));
     CHECK(results[1].item<double>() == call * (call - 1) / 2);
     CHECK(x[1].item<double>() == call * (call - 1));
@@ -155,6 +155,74 @@ TEST_CASE("A replaced, frozen or hooked parameter is noticed", "[program]") {
   copy = copy + 1;
   gives(110);
   CHECK(step.stats().replayed == 10);
+}
+
+TEST_CASE("A replaced tensor is noticed while the old one is still held", "[program]") {
+  Tensors weights{leaf({1})}, kept;
+  Tensor part = doubles({10}), ids = longs({0}), other_ids = longs({1});
+  nn::Sequential chain{relu};
+  const auto step = capture([&](const Tensor& x) {
+    Tensor h = weights[0];
+    h = h * x[ids];
+    return chain(sum(cat({h, part})));
+  });
+  const auto gives = [&](double expected) {
+    for (int call = 0; call < 3; ++call) CHECK(step(doubles({1, 2})).item<double>() == expected);
+  };
+  gives(11);
+  kept = weights;
+  weights = Tensors{leaf({3})};
+  gives(13);
+  kept.push_back(part);
+  part = doubles({20});
+  gives(23);
+  std::swap(ids, other_ids);
+  gives(26);
+  chain.push_back([](const Tensor& x) { return -x; });
+  gives(-26);
+  CHECK(step.stats().replayed == 5);
+
+  Tensor evaluated = weights[0];
+  evaluated = evaluated * 2;
+  gives(-26);
+  CHECK(step.stats().replayed == 8);
+}
+
+TEST_CASE("Parts of a table replay as arguments, wherever they start", "[program]") {
+  const Tensor ids = on_device(arange(50)), rates = counting({10}), table = on_device(ones({1000, 100}));
+  const auto step = capture([](const Tensor& batch, const Tensor& rate) { return sum(batch) * rate; });
+  for (int64_t i = 0; i < 10; ++i) CHECK(step(ids.narrow(0, 5 * i, 5), rates[i]).item<double>() == (25 * i + 10) * i);
+  CHECK(step.stats().replayed == 8);
+
+  const int64_t before = live_bytes();
+  const auto column = capture([](const Tensor& x) { return sum(x); });
+  warm_up(column, table.select(1, 0));
+  if (test_device().is_cpu()) CHECK(live_bytes() - before < 10'000);
+}
+
+TEST_CASE("Arguments that overlap what the step writes are refused, and an error loses no write", "[program]") {
+  const Tensor x = doubles({0}), y = doubles({0}), total = doubles({0});
+  const auto both = capture([](const Tensor& a, const Tensor& b) { a += 1, b += 10; });
+  CHECK_ERROR(Error, "argument 0 shares memory*clone", both(x, x));
+  warm_up(both, x, y);
+  CHECK_ERROR(Error, "argument 0 shares memory*clone", both(x, x));
+  CHECK(x.item<double>() == 3);
+
+  const auto late_read = capture([&](const Tensor& a) {
+    total += 1;
+    return a * 2;
+  });
+  warm_up(late_read, x);
+  CHECK_ERROR(Error, "argument 0 shares memory*clone", late_read(total));
+  Tensor last;
+  CHECK_ERROR(Error, "keeps one of its arguments", capture([&](const Tensor& a) { last = a; })(x));
+
+  if (test_device().is_cuda()) return;  // There a bad index is reported later.
+  const auto failing = capture([](const Tensor& a, const Tensor& ids) { return index_select(a += 1, ids); });
+  CHECK_THROWS_AS(failing(x, longs({7})), IndexError);
+  warm_up(failing, x, longs({0}));
+  CHECK_THROWS_AS(failing(x, longs({7})), IndexError);
+  CHECK(x.item<double>() == 8);
 }
 
 TEST_CASE("A replay checks indices, and goes on after a bad one", "[program]") {

@@ -290,6 +290,39 @@ TEST_CASE("A program follows its parameters, and refuses what was computed from 
   CHECK_ERROR(Error, "mul*program.read(parameter)", program.run(feeds, {stale}));
 }
 
+TEST_CASE("Layers follow their parameters from a state or a memory that is no placeholder", "[program]") {
+  const nn::GRUCell cell(2, 2);
+  const nn::MultiheadAttention attention(2, 1, {.add_bias_kv = true});
+  const Tensor memory = on_device(randn({3, 2})), feed = on_device(randn({4, 2}));
+  const auto model = [&](const Tensor& x) { return attention.forward(cell.forward(x), memory, memory).output; };
+  cell.to(test_device());
+  attention.to(test_device());
+  const NoGrad guard;
+  Program program;
+  const Tensor y = model(program.input("x", {4, 2}));
+  for (const Tensors& parameters : {cell.parameters(), attention.parameters()}) {
+    for (const Tensor& parameter : parameters) parameter += 0.5;
+  }
+  CHECK_THAT(program.run({{"x", feed}}, {y})[0], IsEqual(model(feed)));
+}
+
+TEST_CASE("A custom function gets the values of its symbols, and a written value has a gradient", "[program]") {
+  struct Scale : Function<Scale> {
+    Tensor forward(const Tensor& x, int64_t by) { return x * (factor = by); }
+    Tensor forward(const Tensor& x, std::pair<int64_t, int> hidden) { return x * hidden.first; }
+    Tensor backward(const Tensor& gradient) const { return gradient * factor; }
+    int64_t factor = 0;
+  };
+  Program program;
+  const Tensor x = program.input("x", {-1}, float64), h = x * 2;
+  h += 1;
+  const Tensor y = Scale::apply(h, x.shape()[0]), unseen = Scale::apply(x, std::pair(x.shape()[0], 0));
+  const Tensors results = program.run({{"x", doubles({1, 2, 3})}}, {y, grad(sum(y), {h})[0]});
+  CHECK_THAT(results[0], IsEqual(doubles({9, 15, 21})));
+  CHECK_THAT(results[1], IsEqual(doubles({3, 3, 3})));
+  CHECK_ERROR(Error, "symbol has reached a running program", program.run({{"x", doubles({1})}}, {unseen}));
+}
+
 TEST_CASE("A custom function keeps its own gradient, and random ops draw at each run", "[program]") {
   Program program;
   const Tensor x = program.input("x", {-1}, float64);

@@ -22,7 +22,7 @@ nn::Sequential make_model() {
 // One run of a loop. `between` acts on it before each step.
 template <class Optimizer>
 struct Run {
-  explicit Run(bool captures, const auto& options) : optimizer(model.parameters(), options), captures(captures) {}
+  explicit Run(bool is_captured, const auto& options) : optimizer(model.parameters(), options), captures(is_captured) {}
 
   Tensor loss_of(const Tensor& ids, const Tensor& labels) const { return cross_entropy(model(ids), labels); }
 

@@ -28,11 +28,41 @@ class SinkOwner final : public Object {
   explicit SinkOwner(Ref<Sink> sink) : sink_(std::move(sink)) {}
   ~SinkOwner() override { sink_->close(); }
 
+  Sink* sink() const { return sink_.get(); }
+
+  Ref<Object> frozen_node;  // Of a leaf that is frozen, which graphs from before still lead to.
+
  private:
   Ref<Sink> sink_;
 };
 
+SinkOwner* sink_owner_of(const TensorImpl& tensor) { return static_cast<SinkOwner*>(tensor.tracking.gradient.get()); }
+
 }  // namespace
+
+Sink* frozen_sink_of(const TensorImpl& tensor) {
+  return tensor.tracking.gradient && !tensor.tracking.node ? sink_owner_of(tensor)->sink() : nullptr;
+}
+
+void Node::freeze(TensorImpl& leaf) {
+  Tracking& tracking = leaf.tracking;
+  sink_of(leaf)->set_frozen(true);
+  sink_owner_of(leaf)->frozen_node = std::move(tracking.node);
+  tracking.is_leaf = false;
+}
+
+void Node::make_leaf(TensorImpl& tensor) {
+  Tracking& tracking = tensor.tracking;
+  if (Sink* const sink = frozen_sink_of(tensor)) {
+    sink->set_frozen(false);
+    tracking.node = std::move(sink_owner_of(tensor)->frozen_node);
+  } else {
+    attach(make_ref<Node>("leaf", 0), tensor);
+    keep_gradient(tensor);
+  }
+  tracking.is_leaf = true;
+  tracking.from_tracked = tracking.is_frozen = false;
+}
 
 Node::Node(const char* name, size_t input_count) : name_(name), number_(next_number()) {
   if (input_count > kInlineInputs) many_inputs_.resize(input_count);
@@ -45,7 +75,13 @@ void Node::attach(Ref<Node> node, TensorImpl& tensor) {
   node->output_.shape = tensor.layout.shape;
   node->output_.dtype = tensor.dtype;
   node->output_.device = tensor.device;
-  if (tensor.tracking.gradient) node->sink_ = std::move(node_of(tensor)->sink_);
+  if (tensor.tracking.gradient) {
+    if (tensor.tracking.node) {
+      node->sink_ = std::move(node_of(tensor)->sink_);
+    } else {
+      tensor.tracking.gradient = {};  // A frozen leaf that takes a tracked value is a leaf no more.
+    }
+  }
   if (node->inputs_.empty()) node->hooks_ = tensor.tracking.hooks;
   tensor.tracking.node = std::move(node);
 }

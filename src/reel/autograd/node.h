@@ -43,6 +43,10 @@ class Node : public Object {
 
   /// Makes this the origin of `tensor`, and takes over the tensor's sink from its former node.
   static void attach(Ref<Node> node, TensorImpl& tensor);
+  /// Starts to track a tensor. One that was frozen gets its node and its gradient back.
+  static void make_leaf(TensorImpl& tensor);
+  /// Stops tracking a leaf. Its gradient is set aside, and nothing is added to it meanwhile.
+  static void freeze(TensorImpl& leaf);
   /// Has the gradient of `tensor`, which must be tracked, kept from now on.
   static void keep_gradient(TensorImpl& tensor);
   /// The hooks on the present value of `tensor`, which must be tracked.
@@ -62,6 +66,8 @@ class Node : public Object {
 inline Node* node_of(const TensorImpl& tensor) { return static_cast<Node*>(tensor.tracking.node.get()); }
 
 /// The sink of a leaf or of a tensor that retains its gradient; else null.
-inline Sink* sink_of(const TensorImpl& tensor) { return tensor.tracking.gradient ? node_of(tensor)->sink() : nullptr; }
+inline Sink* sink_of(const TensorImpl& tensor) { return tensor.tracking.gradient && tensor.tracking.node ? node_of(tensor)->sink() : nullptr; }
+/// The sink of a leaf that is frozen; else null.
+Sink* frozen_sink_of(const TensorImpl& tensor);
 
 }  // namespace reel

@@ -17,6 +17,8 @@ class Depository {
   virtual ~Depository() = default;
   /// Null leaves it to the node.
   virtual Ref<Deposit> take(const Tensor& tensor) = 0;
+  /// The train or eval mode for a module to run in, given its own.
+  virtual bool mode(bool is_training) = 0;
 };
 
 extern REEL_THREAD_LOCAL Depository* depository;

@@ -29,10 +29,10 @@ class Sink final : public Object {
     return use(total_);
   }
 
-  /// Adds to the total, unless nobody can read that any more.
+  /// Adds to the total, unless its owner is frozen or gone.
   void receive(const EngineOps& ops, Gradient more, const Spec& spec) {
     with_total([&](Gradient& total) {
-      if (owner_ != nullptr) total.absorb(ops, std::move(more), spec);
+      if (owner_ != nullptr && !is_frozen_) total.absorb(ops, std::move(more), spec);
     });
   }
 
@@ -42,6 +42,10 @@ class Sink final : public Object {
     take(true);
   }
   void close() { take(false); }
+  void set_frozen(bool on) {
+    const std::lock_guard lock(mutex_);
+    is_frozen_ = on;
+  }
 
   /// The nodes that stood for the owner before it was moved or cast, which older graphs still lead to.
   std::vector<Ref<Object>> former_nodes;
@@ -57,6 +61,7 @@ class Sink final : public Object {
   std::mutex mutex_;
   Gradient total_;
   const TensorImpl* owner_;  // Null once closed.
+  bool is_frozen_ = false;
 };
 
 }  // namespace reel

@@ -27,6 +27,8 @@ class Recorder {
   virtual void uploaded(Device device, void* to, const void* from, int64_t bytes) = 0;
   /// For a tensor that the step depends on, though it may be the input of no op.
   virtual void using_tensor(const Tensor& x) = 0;
+  /// For a variable that is copied while an earlier recording refers to its tensor. An op may see only the copy.
+  virtual void using_variable(const Tensor& variable) = 0;
   /// Before a leaf's gradient is read or changed, or else dropped.
   virtual void using_sink(Object& sink, bool is_dropped) = 0;
 

@@ -33,15 +33,14 @@ class Tensor {
  public:
   Tensor() = default;
   explicit Tensor(Ref<TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
-  Tensor(const Tensor&) = default;
+  Tensor(const Tensor& other) noexcept : impl_(other.impl_) { other.tell_watchers(Event::copied); }
   Tensor(Tensor&& other) noexcept : impl_(other.give_up()) {}
-  ~Tensor() = default;
+  ~Tensor() { tell_watchers(Event::emptied); }
 
   /// Assigning to a variable rebinds the handle.
   Tensor& operator=(const Tensor& other) & noexcept { return *this = Tensor(other); }
   Tensor& operator=(Tensor&& other) & noexcept {
-    if (impl_ && impl_->watcher_count() != 0 && !is_same(other)) [[unlikely]]
-      tell_watchers(/*is_assigned=*/true);
+    if (!is_same(other)) tell_watchers(Event::assigned);
     impl_ = other.give_up();
     return *this;
   }
@@ -202,10 +201,16 @@ class Tensor {
   int64_t known(const char* op, int64_t size) const;
   void check_data_ptr() const;
   void tell_recorder() const;
-  void tell_watchers(bool is_assigned) const noexcept;
-  Ref<TensorImpl> give_up() noexcept {
+
+  // What happens to this variable, which a captured step or a checkpoint that refers to its tensor may need to know.
+  enum class Event : uint8_t { copied, assigned, emptied };
+  void tell_watchers(Event event) const noexcept {
     if (impl_ && impl_->watcher_count() != 0) [[unlikely]]
-      tell_watchers(/*is_assigned=*/false);
+      report(event);
+  }
+  [[gnu::cold]] void report(Event event) const noexcept;
+  Ref<TensorImpl> give_up() noexcept {
+    tell_watchers(Event::emptied);
     return std::move(impl_);
   }
   void read_item(void* value, DType dtype) const;

@@ -31,7 +31,7 @@ struct TensorImpl : Counted {
   bool is_contiguous;
   Device device;
   bool is_placeholder = false;  ///< It stands for a value of a Program, and has none itself.
-  uint16_t watchers = 0;        ///< How many of its references are those of captured steps.
+  uint16_t watchers = 0;        ///< How many of its references are those of a Watch.
   int64_t numel;
   char* data;        ///< The element at position zero on every axis.
   Storage* storage;  ///< Counted, unless `base` keeps it alive.

@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/core/recorder.h>
 #include <reel/core/watch.h>
 
 #include <algorithm>
@@ -40,15 +41,20 @@ void Watch::add_variable(const Tensor* variable) {
 
 void Watch::start() {
   handles_ = impl_->handles();
-  was_assigned_ = false;
+  was_assigned_ = was_left_ = false;
 }
 
-void Tensor::tell_watchers(bool is_assigned) const noexcept {
+void Tensor::report(Event event) const noexcept {
+  if (event == Event::copied) {
+    if (recorder != nullptr) recorder->using_variable(*this);
+    return;
+  }
   const std::lock_guard lock(mutex);
   for (auto [entry, end] = watches().equal_range(impl_.get()); entry != end; ++entry) {
     Watch& watch = *entry->second;
-    if ((is_assigned && impl_->tracking.is_leaf) || std::ranges::count(watch.variables_, this) > 0)
-      watch.was_assigned_ = true;
+    if (std::erase(watch.variables_, this) == 0) continue;
+    watch.was_left_ = true;
+    if (event == Event::assigned) watch.was_assigned_ = true;
   }
 }
 

@@ -1,4 +1,4 @@
-// Notices when a program puts another tensor in the place of one that a captured step refers to.
+// Notices when a program puts another tensor in the place of one that a captured step or a checkpoint refers to.
 #pragma once
 #include <reel/core/tensor.h>
 
@@ -16,21 +16,22 @@ class Watch {
   ~Watch();
 
   const TensorImpl& impl() const { return *impl_; }
-  /// Notes the address of a variable through which the step reached the tensor.
+  /// Notes the address of a variable that holds the tensor. One that lets go of it before the start is forgotten.
   void add_variable(const Tensor* variable);
   /// Takes the present handles as the ones to keep.
   void start();
-  /// Whether there are fewer handles than at the start, or one of the variables has been assigned to or moved from.
-  /// For a tracked leaf, an assignment to any variable counts.
-  bool was_replaced() const { return impl_->handles() < handles_ || was_assigned_.load(std::memory_order_relaxed); }
+  /// Whether one of the variables has been given another tensor.
+  bool was_assigned() const { return was_assigned_.load(std::memory_order_relaxed); }
+  /// Whether one of them has let go of the tensor in any way, or there are fewer handles than at the start.
+  bool was_replaced() const { return impl_->handles() < handles_ || was_left_.load(std::memory_order_relaxed); }
 
  private:
   friend class Tensor;
 
   Ref<TensorImpl> impl_;
-  std::vector<const Tensor*> variables_;  // Only ever compared: they may be gone.
+  std::vector<const Tensor*> variables_;
   int64_t handles_ = 0;
-  std::atomic<bool> was_assigned_ = false;
+  std::atomic<bool> was_assigned_ = false, was_left_ = false;
 };
 
 }  // namespace reel

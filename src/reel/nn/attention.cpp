@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/ops/trace.h>
 #include <reel/core/size.h>
 #include <reel/nn/attention.h>
 #include <reel/nn/init.h>
@@ -140,10 +141,11 @@ MultiheadAttentionResult MultiheadAttention::forward(const Tensor& query, const 
                                                      const MultiheadAttentionForwardOptions& options) const {
   check(query, key, value);
   const std::array inputs{&query, &key, &value};
+  const Tensor& any_placeholder = query.is_placeholder() ? query : key.is_placeholder() ? key : value;
   std::array<Tensor, 3> heads;
   for (size_t first = 0, end = 1; first < heads.size(); first = end++) {
     while (in_proj_weight.defined() && end < heads.size() && inputs[end]->is_same(*inputs[first])) ++end;
-    const Tensor all = project(*inputs[first], static_cast<int64_t>(first), static_cast<int64_t>(end - first));
+    const Tensor all = project(recorded_beside(*inputs[first], any_placeholder), static_cast<int64_t>(first), static_cast<int64_t>(end - first));
     for (size_t i = first; i < end; ++i) heads[i] = all[i - first];
   }
   auto& [q, k, v] = heads;
@@ -151,8 +153,8 @@ MultiheadAttentionResult MultiheadAttention::forward(const Tensor& query, const 
   const Tensor mask = mask_for(q, k, options);
   const Shape row = k.shape().with(2, 1);
   if (options_.add_bias_kv) {
-    k = cat({k, bias_k.reshape(row.with(0, 1)).to(k.dtype()).expand(row)}, 2);
-    v = cat({v, bias_v.reshape(row.with(0, 1)).to(v.dtype()).expand(row)}, 2);
+    k = cat({k, recorded_beside(bias_k, k).reshape(row.with(0, 1)).to(k.dtype()).expand(row)}, 2);
+    v = cat({v, recorded_beside(bias_v, v).reshape(row.with(0, 1)).to(v.dtype()).expand(row)}, 2);
   }
   if (options_.add_zero_attn) {
     k = pad(k, {0, 0, 0, 1});

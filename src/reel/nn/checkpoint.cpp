@@ -1,5 +1,6 @@
 // docs/checkpoints.md describes the format. Every release reads the files of all earlier ones.
 #include <reel/core/fail.h>
+#include <reel/core/watch.h>
 #include <reel/io/safetensors.h>
 #include <reel/nn/checkpoint.h>
 #include <reel/ops/host.h>
@@ -76,9 +77,29 @@ CheckpointPart::CheckpointPart(std::string name, Stateful& object)
   prepare_load_ = [&object](StateReader& reader) { return object.prepare_load(reader); };
 }
 
-CheckpointPart::CheckpointPart(std::string name, const Tensor& x)
-    : name_(std::move(name)), save_([&x] { return state_of(x); }) {
-  prepare_load_ = [&x](StateReader& reader) -> std::function<void()> {
+// The variable may be part of a temporary, as in `model.parameters()[0]`, so it is only watched.
+CheckpointPart::CheckpointPart(std::string name, const Tensor& x) : name_(std::move(name)) {
+  std::shared_ptr<Watch> watch;
+  if (x.defined()) {
+    watch = std::make_shared<Watch>(x);
+    watch->add_variable(&x);
+  }
+  refer_to([x, watch, part = name_] {
+    if (watch && watch->was_assigned()) {
+      fail<ValueError>("checkpoint", "the variable of the part \"{}\" has been given another tensor; list it as std::ref(variable)", part);
+    }
+    return x;
+  });
+}
+
+CheckpointPart::CheckpointPart(std::string name, std::reference_wrapper<Tensor> x) : name_(std::move(name)) {
+  refer_to([x] { return x.get(); });
+}
+
+void CheckpointPart::refer_to(const std::function<Tensor()>& get) {
+  save_ = [get] { return state_of(get()); };
+  prepare_load_ = [get](StateReader& reader) -> std::function<void()> {
+    const Tensor x = get();
     if (!x.defined() || x.impl().layout.repeats()) {
       fail<ValueError>(reader.source().c_str(), "the part \"{}\" is {}, which cannot be written to", reader.prefix(),
                        x.defined() ? "an expanded view" : "an empty handle");

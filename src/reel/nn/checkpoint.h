@@ -3,6 +3,7 @@
 #include <reel/nn/state.h>
 
 #include <concepts>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,8 +17,10 @@ class CheckpointPart {
   CheckpointPart(std::string name, const Stateful& object);
   CheckpointPart(std::string name, const Stateful&& object) = delete;
 
-  /// A load writes into the tensor, whose shape must fit.
+  /// Keeps the handle. A load writes into the tensor, whose shape must fit. If the variable is given another tensor, a
+  /// save or a load throws: pass `std::ref(x)`, which follows it.
   CheckpointPart(std::string name, const Tensor& x);
+  CheckpointPart(std::string name, std::reference_wrapper<Tensor> x);
   CheckpointPart(std::string name, Tensor&& x);
 
   template <class T>
@@ -43,6 +46,8 @@ class CheckpointPart {
 
  private:
   friend struct CheckpointAccess;
+
+  void refer_to(const std::function<Tensor()>& get);
 
   static StateDict saved(int64_t number);
   static StateDict saved(double number);

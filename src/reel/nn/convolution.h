@@ -9,6 +9,7 @@ namespace nn {
 
 /// `ConvOptions`, and whether the layer has a bias.
 struct ConvLayerOptions {
+  NameEachOption name_each_option{};
   PerAxis stride = 1;
   Padding padding = 0;
   PerAxis dilation = 1;

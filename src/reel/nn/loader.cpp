@@ -110,6 +110,9 @@ struct LoaderBase::State {
   Clock::duration allowance =
       kWarmUp;              // The loop makes batches itself until they have been slow enough to use this up.
   uint64_t generation = 0;  // Counts loops and loads, each of which ends the loop before.
+  std::weak_ptr<Loop> loop;
+
+  bool was_left_early() const { return examples_done > 0 && !is_resuming && loop.expired(); }
 };
 
 // One epoch, or the rest of one. Workers read only what never changes.
@@ -129,7 +132,7 @@ class LoaderBase::Loop {
 
   bool next(Fields batch) {
     if (generation_ != state_->generation) {
-      fail<Error>(kName, "this loop was ended by an error, a load, or another loop over the same loader");
+      fail<Error>(kName, "this loop was ended by an error, a load, end_epoch, or another loop over the same loader");
     }
     std::ranges::for_each(batch, [](Tensor& old) { old = {}; });  // The new batch can have its memory.
     generation_ = 0;
@@ -260,7 +263,13 @@ LoaderBase::State& LoaderBase::state() const {
 
 int64_t LoaderBase::size() const { return state().batches_in(state().count); }
 
-int64_t LoaderBase::epoch() const { return state().epoch; }
+int64_t LoaderBase::epoch() const { return state().epoch + (state().was_left_early() ? 1 : 0); }
+
+void LoaderBase::end_epoch() {
+  State& self = state();
+  if (std::exchange(self.examples_done, 0) > 0) ++self.epoch;
+  ++self.generation;
+}
 
 int64_t LoaderBase::position() const {
   const int64_t done = state().examples_done;
@@ -269,8 +278,10 @@ int64_t LoaderBase::position() const {
 
 std::shared_ptr<LoaderBase::Loop> LoaderBase::start() {
   State& self = state();
-  if (!std::exchange(self.is_resuming, false) && std::exchange(self.examples_done, 0) > 0) ++self.epoch;
-  return std::make_shared<Loop>(state_);
+  if (!std::exchange(self.is_resuming, false)) end_epoch();
+  auto loop = std::make_shared<Loop>(state_);
+  self.loop = loop;
+  return loop;
 }
 
 bool LoaderBase::next(Loop& loop, Fields batch) { return loop.next(batch); }

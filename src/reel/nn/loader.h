@@ -67,8 +67,10 @@ class LoaderBase : public Stateful {
 
   /// The batches in a whole epoch.
   int64_t size() const;
-  /// The present epoch, from 0. It goes up when a loop reaches its end.
+  /// The epoch of the present loop, or else of the next, from 0.
   int64_t epoch() const;
+  /// Gives up the rest of an epoch whose loop was left early. A state that is saved without this goes on with it.
+  void end_epoch();
   /// How many batches of this epoch have been handed out.
   int64_t position() const;
 

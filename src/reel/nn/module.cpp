@@ -1,4 +1,6 @@
 #include <reel/autograd/grad_mode.h>
+#include <reel/autograd/node.h>
+#include <reel/autograd/saved.h>
 #include <reel/core/class_name.h>
 #include <reel/core/fail.h>
 #include <reel/core/recorder.h>
@@ -118,6 +120,7 @@ Tensor Module::register_parameter(const std::string& name, const Tensor& tensor,
   if (requires_grad && !is_inexact(tensor.dtype())) {
     fail<TypeError>(kOp, "\"{}\" is {}, which has no gradient; register it as a buffer", name, name_of(tensor.dtype()));
   }
+  requires_grad = requires_grad && frozen_sink_of(tensor.impl()) == nullptr;
   return state_->add(name, registrable(kOp, name, tensor).requires_grad_(requires_grad), kParameter);
 }
 
@@ -171,7 +174,7 @@ bool Module::is_training() const {
     recorder->depend_on(state_);
     recorder->assume([state = state_.get(), mode = state_->is_training] { return state->is_training == mode; });
   }
-  return state_->is_training;
+  return depository != nullptr ? depository->mode(state_->is_training) : state_->is_training;
 }
 
 void Module::requires_grad_(bool on) const {
@@ -221,6 +224,7 @@ std::function<void()> Module::prepare_load(StateReader& reader) {
     load = {name, tensor, value};
   }
   for (const Load& load : loads) {
+    if (load.key.ends_with("num_batches_tracked")) continue;  // Older PyTorch files lack it, and load there too.
     if (!reader.has(load.key)) reader.take_like(load.key, load.target);  // Notes it as missing.
   }
   return [loads = std::move(loads)] {

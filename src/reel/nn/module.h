@@ -57,7 +57,7 @@ class Module : public Stateful {
   // These reach every descendant.
   void train(bool on = true) const;
   void eval() const { train(false); }
-  /// With `false`, freezes the parameters and drops their gradients.
+  /// With `false`, freezes the parameters. Their gradients are set aside until they are tracked again.
   void requires_grad_(bool on = true) const;
   void zero_grad() const;
   /// Moves parameters, their gradients and buffers in place, so that every handle follows, and casts the floating ones.

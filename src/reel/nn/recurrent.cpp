@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/ops/trace.h>
 #include <reel/core/size.h>
 #include <reel/nn/init.h>
 #include <reel/nn/recurrent.h>
@@ -41,19 +42,19 @@ Tensor RecurrentCell::state_for(const Tensor& x, const Tensor& state) const {
                      weight_ih.size(1));
   }
   const Shape shape = x.shape().with(-1, weight_hh.size(1));
-  if (!state.defined()) return zeros(shape, x.dtype(), x.device());
+  if (!state.defined()) return recorded_beside(zeros(shape, x.dtype(), x.device()), x);
   if (state.dim() != x.dim() || !sizes::match(state.shape()[0], shape[0]) ||
       !sizes::match(state.shape().back(), shape.back())) {
     fail<ValueError>(name_, "an input of shape {} takes a state of shape {}, not {}", to_string(x.shape()),
                      to_string(shape), to_string(state.shape()));
   }
-  return state;
+  return recorded_beside(state, x);
 }
 
 Tensor GRUCell::forward(const Tensor& x, const Tensor& hidden) const {
   const Tensor h = state_for(x, hidden);
   const int64_t size = weight_hh.size(1);
-  const Tensor from_x = linear(x, weight_ih, bias_ih);
+  const Tensor from_x = linear(recorded_beside(x, h), weight_ih, bias_ih);
   const Tensor from_h = linear(h, weight_hh, bias_hh);
   const Tensor gates = sigmoid(from_x.narrow(-1, 0, 2 * size) + from_h.narrow(-1, 0, 2 * size));
   const Tensor reset = gates.narrow(-1, 0, size);
@@ -66,7 +67,7 @@ LSTMState LSTMCell::forward(const Tensor& x, const LSTMState& state) const {
   const Tensor h = state_for(x, state.h);
   const Tensor c = state_for(x, state.c);
   const int64_t size = weight_hh.size(1);
-  Tensor from_x = linear(x, weight_ih, bias_ih);
+  Tensor from_x = linear(recorded_beside(x, h), weight_ih, bias_ih);
   const Tensor gates = std::move(from_x) + linear(h, weight_hh, bias_hh);
   const auto gate = [&](int64_t number) { return gates.narrow(-1, number * size, size); };
   const Tensor input = sigmoid(gate(0));

@@ -92,7 +92,10 @@ void Schedule::move_to(int64_t step) {
     if (!is_rate(next[group]))
       fail<ValueError>(name_, "the learning rate of group {} would be {} at step {}", group, next[group], step);
   }
-  for (size_t group = 0; group < next.size(); ++group) *rates()[group].lr = next[group];
+  for (size_t group = 0; group < next.size(); ++group) {
+    *rates()[group].lr = next[group];
+    if (step > 0) rates()[group].first = -1;
+  }
   last_epoch_ = step;
 }
 
@@ -124,6 +127,7 @@ std::function<void()> Schedule::prepare_load(StateReader& reader) {
           has_last = reader.has("last_lr")] {
     last_epoch_ = count;
     base_lrs_ = bases;
+    for (Optimizer::Rate& rate : rates()) rate.first = -1;
     for (size_t group = 0; has_last && group < last.size(); ++group) *rates()[group].lr = last[group];
   };
 }

@@ -1,4 +1,5 @@
 #include <reel/core/fail.h>
+#include <reel/core/recorder.h>
 #include <reel/nn/sequential.h>
 
 namespace reel::nn {
@@ -28,6 +29,10 @@ void Sequential::throw_other_type(int64_t position) const {
 }
 
 Tensor Sequential::forward(Tensor x) const {
+  if (recorder != nullptr && recorder->is_first_use(steps_.get())) {
+    recorder->depend_on(steps_);
+    recorder->assume([steps = steps_.get(), count = steps_->size()] { return steps->size() == count; });
+  }
   for (const Step& step : *steps_) x = step.run_(std::move(x));
   return x;
 }

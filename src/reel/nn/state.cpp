@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 #include <reel/core/fail.h>
 #include <reel/nn/state.h>
+#include <reel/ops/comparison.h>
 
 namespace reel {
 
@@ -21,7 +22,11 @@ Tensor StateReader::take(const std::string& key, const Shape& shape, DType dtype
   } else {
     const Tensor given = value.detach();
     const Tensor moved = given.to(device, dtype).contiguous();
-    return moved.is_same(given) ? moved.clone() : moved;
+    const bool may_wrap = dtype != given.dtype() && category(given.dtype()) == category(int64) && !is_inexact(dtype);
+    if (!may_wrap || equal(moved.to(given.device(), int64), given.to(int64))) {
+      return moved.is_same(given) ? moved.clone() : moved;
+    }
+    misfits_.push_back(fmt::format("{} has values that {} cannot hold", name, name_of(dtype)));
   }
   return {};
 }

@@ -44,12 +44,31 @@ void commit(Conversion& conversion) {
   sink.with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
 }
 
+// A frozen leaf has a node and a gradient too, and is converted as any other.
+class Thawed {
+ public:
+  Thawed() = default;
+  Thawed(const Thawed&) = delete;
+  Thawed& operator=(const Thawed&) = delete;
+  ~Thawed() {
+    for (const Tensor& x : leaves_) Node::freeze(x.impl());
+  }
+
+  void add_if_frozen(const Tensor& x) {
+    if (frozen_sink_of(x.impl()) != nullptr) Node::make_leaf(leaves_.emplace_back(x).impl());
+  }
+
+ private:
+  std::vector<Tensor> leaves_;
+};
+
 }  // namespace
 
 void convert_in_place(std::span<const std::pair<std::string, Tensor>> tensors, std::optional<Device> device,
                       std::optional<DType> dtype) {
   if (dtype && !is_floating(*dtype)) fail<TypeError>("to", "a module takes a floating dtype, not {}", name_of(*dtype));
   const NoGrad guard;
+  Thawed thawed;
   std::vector<Conversion> conversions;
   for (const auto& [name, x] : tensors) {
     const Device new_device = device.value_or(x.device());
@@ -62,6 +81,7 @@ void convert_in_place(std::span<const std::pair<std::string, Tensor>> tensors, s
     if (!x.is_leaf()) {
       fail<ValueError>("to", "{} was written to with a tracked value; write to it under NoGrad", name);
     }
+    thawed.add_if_frozen(x);
     conversions.push_back(prepare(name, x, new_device, new_dtype));
   }
   for (Conversion& conversion : conversions) commit(conversion);

@@ -28,6 +28,7 @@ class Padding {
 };
 
 struct ConvOptions {
+  NameEachOption name_each_option{};
   PerAxis stride = 1;
   Padding padding = 0;  ///< "same" needs a stride of 1, and puts an odd zero at the end.
   PerAxis dilation = 1;

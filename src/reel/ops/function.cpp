@@ -133,11 +133,11 @@ const char* FunctionContext::name_of(const std::type_info& type) { return lastin
 
 bool FunctionContext::is_deferred(const Tensors& inputs) { return must_defer(inputs); }
 
-Tensors FunctionContext::record(const char* name, const Tensors& inputs, const Again& again) {
+Tensors FunctionContext::record(const char* name, const Tensors& inputs, const Sizes& sizes, const Again& again) {
   if (!again)
     fail<TypeError>(name, "a Program keeps a copy of each argument, and one of these is a span or cannot be copied");
   return defer(
-      name, Effect::none, [](const Again& call, const Tensors& values) { return call(values); }, again, inputs);
+      name, Effect::none, [](const Again& call, const Tensors& values, const Sizes& numbers) { return call(values, numbers); }, again, inputs, sizes);
 }
 
 Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,

@@ -35,10 +35,11 @@ class FunctionContext {
   static Tensors call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,
                       const std::function<Tensors()>& forward);
 
-  using Again = std::function<Tensors(const Tensors&)>;
+  using Sizes = std::vector<int64_t>;
+  using Again = std::function<Tensors(const Tensors&, const Sizes&)>;
   /// Whether the call is to be recorded in a Program, which makes it `again` with the inputs' values.
   static bool is_deferred(const Tensors& inputs);
-  static Tensors record(const char* name, const Tensors& inputs, const Again& again);
+  static Tensors record(const char* name, const Tensors& inputs, const Sizes& sizes, const Again& again);
 
  private:
   friend class FunctionNode;
@@ -73,7 +74,7 @@ class Function : public FunctionContext {
     Tensors inputs;
     (for_each_tensor(arguments, [&](const Tensor& x) { inputs.push_back(x); }), ...);
     Tensors results = is_deferred(inputs)
-                          ? record(name, inputs, with_other_tensors(arguments...))
+                          ? record(name, inputs, sizes_among(arguments...), with_other_tensors(arguments...))
                           : call(name, std::move(context), inputs, [&] { return as_list(self.forward(arguments...)); });
     constexpr bool kHasOneResult = std::is_convertible_v<decltype(self.forward(arguments...)), Tensor>;
     static_assert(kHasOneResult == requires { self.backward(results[0]); }, "backward must take what forward returns");
@@ -97,6 +98,27 @@ class Function : public FunctionContext {
     }
   }
 
+  // Any of these may be a symbol.
+  template <class T, class Visit>
+  static void for_each_size(T& argument, const Visit& visit) {
+    if constexpr (std::is_same_v<const T, const int64_t>) {
+      visit(argument);
+    } else if constexpr (std::is_same_v<const T, const Sizes>) {
+      for (auto& size : argument) visit(size);
+    } else if constexpr (std::is_same_v<const T, const Shape>) {
+      Shape shape = argument;
+      for (int axis = 0; axis < shape.rank(); ++axis) visit(shape[axis]);
+      if constexpr (!std::is_const_v<T>) argument = shape;
+    }
+  }
+
+  template <class... Arguments>
+  static Sizes sizes_among(const Arguments&... arguments) {
+    Sizes all;
+    (for_each_size(arguments, [&](int64_t size) { all.push_back(size); }), ...);
+    return all;
+  }
+
   // A value that owns what it holds, as far as can be told: a span or a list in braces does not.
   template <class T>
   static constexpr bool kCanKeep = std::is_copy_constructible_v<std::decay_t<T>> &&
@@ -106,10 +128,11 @@ class Function : public FunctionContext {
   template <class... Arguments>
   static Again with_other_tensors(const Arguments&... arguments) {
     if constexpr ((kCanKeep<Arguments> && ...)) {
-      return [kept = std::make_tuple(arguments...)](const Tensors& values) {
+      return [kept = std::make_tuple(arguments...)](const Tensors& values, const Sizes& sizes) {
         return std::apply(
-            [next = values.begin()](auto... copies) mutable {
+            [next = values.begin(), next_size = sizes.begin()](auto... copies) mutable {
               (for_each_tensor(copies, [&](Tensor& x) { x = *next++; }), ...);
+              (for_each_size(copies, [&](int64_t& size) { size = *next_size++; }), ...);
               return as_list(apply(copies...));
             },
             kept);

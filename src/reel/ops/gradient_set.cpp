@@ -77,6 +77,9 @@ void GradientSet::scale(Scaling scaling, double limit, const Tensor& amount, con
     if (!flag_here.is_same(overflowed)) overflowed.copy_(flag_here.to(overflowed.device()));
   });
   for (const Tensor& x : values_) x.impl().storage->bump_version();
+  if (innermost_observer == nullptr || values_.empty()) return;
+  Op op(name_, values_[0].device());
+  for (const Tensor& x : values_) op.finish_write(x);
 }
 
 }  // namespace reel

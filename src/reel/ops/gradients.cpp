@@ -80,6 +80,7 @@ void clear_gradients(std::span<const Tensor> tensors) {
   }
   for (const Tensor& x : tensors) {
     if (Sink* const sink = sink_of(x.impl())) sink->clear();
+    if (Sink* const sink = frozen_sink_of(x.impl())) sink->clear();
   }
 }
 
@@ -154,13 +155,11 @@ const Tensor& Tensor::requires_grad_(bool on) const {
   if (on && !is_inexact(dtype())) {
     fail<TypeError>("requires_grad_", "only floating and complex tensors have gradients, not {}", name_of(dtype()));
   }
-  // The count of rewrites stays, since views compare theirs with it.
-  self.tracking = {.hooks = self.tracking.hooks, .rewrites = self.tracking.rewrites};
   if (on) {
     drop_base(self);
-    Node::attach(make_ref<Node>("leaf", 0), self);
-    Node::keep_gradient(self);
-    self.tracking.is_leaf = true;
+    Node::make_leaf(self);
+  } else {
+    Node::freeze(self);
   }
   return *this;
 }

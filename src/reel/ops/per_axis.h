@@ -26,4 +26,8 @@ class PerAxis {
   int count_ = 0;
 };
 
+/// The first member of a struct of options, which must then be named, as in `{.stride = {2, 2}}`. LibTorch's stride
+/// `{2, 2}` would otherwise pass for a stride and a padding.
+struct NameEachOption {};
+
 }  // namespace reel

@@ -9,6 +9,7 @@
 namespace REEL_PUBLIC reel {
 
 struct MaxPoolOptions {
+  NameEachOption name_each_option{};
   PerAxis stride = {};  ///< The kernel's size, unless given.
   PerAxis padding = 0;  ///< At most half of the window.
   PerAxis dilation = 1;
@@ -20,6 +21,7 @@ Tensor max_pool1d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& op
 Tensor max_pool2d(const Tensor& x, PerAxis kernel_size, const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
+  NameEachOption name_each_option{};
   PerAxis stride = {};
   PerAxis padding = 0;
   bool ceil_mode = false;

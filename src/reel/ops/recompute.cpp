@@ -7,6 +7,7 @@
 #include <reel/ops/recompute.h>
 #include <reel/ops/tape.h>
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace reel {
@@ -59,6 +60,7 @@ class Rerun final : public Object, Depository {
   };
 
   Ref<Deposit> take(const Tensor& tensor) override;
+  bool mode(bool is_training) override;
   void fill_slots();
   void check_dependencies(const char* when) const;
   [[noreturn]] static void throw_different();
@@ -68,7 +70,11 @@ class Rerun final : public Object, Depository {
   std::function<void()> again_;   // Empty while the slots are full.
   std::optional<size_t> filled_;  // During the second run.
   std::vector<Dependency> dependencies_;
+  std::vector<Dependency> updated_;  // By the first run.
   std::vector<Draw> draws_;
+  std::vector<bool> modes_;
+  size_t modes_taken_ = 0;
+  Depository* outer_ = depository;  // Valid during the first run.
   std::optional<DType> autocast_ = autocast_dtype();
 };
 
@@ -112,6 +118,12 @@ Ref<Deposit> Rerun::take(const Tensor& tensor) {
   return {};
 }
 
+bool Rerun::mode(bool is_training) {
+  if (!filled_) return modes_.emplace_back(outer_ != nullptr ? outer_->mode(is_training) : is_training);
+  if (modes_taken_ == modes_.size()) throw_different();
+  return modes_[modes_taken_++];
+}
+
 void Rerun::run_first(const std::function<void()>& now, std::function<void()> again) {
   std::vector<Dependency> read;
   {
@@ -125,9 +137,9 @@ void Rerun::run_first(const std::function<void()>& now, std::function<void()> ag
   for (const Entry& entry : entries_) {
     if (entry.slot != nullptr) entry.slot->empty();
   }
-  // What the function itself updates, such as running statistics, is its own affair, and so are its temporaries.
   for (Dependency& dependency : read) {
-    if (!dependency.has_changed() && !dependency.storage->is_unique()) dependencies_.push_back(std::move(dependency));
+    if (dependency.storage->is_unique()) continue;  // A temporary.
+    (dependency.has_changed() ? updated_ : dependencies_).push_back(std::move(dependency));
   }
   again_ = std::move(again);
 }
@@ -146,11 +158,19 @@ void Rerun::fill_slots() {
     const Scoped counting(filled_, 0);
     std::vector<Draw> draws = draws_;
     const DrawLog log(draws);
+    modes_taken_ = 0;
+    for (Dependency& dependency : updated_) dependency.version = dependency.storage->version();
     again_();
+    // Batch norm leaves its statistics alone this time. Any other update would have changed what the function reads.
+    if (const auto twice = std::ranges::find_if(updated_, &Dependency::has_changed); twice != updated_.end()) {
+      fail<Error>(kName, "the function writes to an outside tensor of shape {}, and has now done so twice; update it "
+                  "outside the function", to_string(twice->shape));
+    }
     if (filled_ != entries_.size() || draws.size() != draws_.size()) throw_different();
   }
   again_ = nullptr;
   dependencies_.clear();
+  updated_.clear();
 }
 
 void Rerun::check_dependencies(const char* when) const {
@@ -164,9 +184,7 @@ void Rerun::check_dependencies(const char* when) const {
 }
 
 void Rerun::throw_different() {
-  fail<Error>(kName,
-              "the function ran other ops the second time; it must depend only on its arguments, and a module must "
-              "stay in its mode until backward");
+  fail<Error>(kName, "the function ran other ops the second time; it must depend only on its arguments");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Trades time for memory: activations are dropped after forward, and computed again in backward.
 #pragma once
+#include <reel/core/call_forward.h>
 #include <reel/core/tensor.h>
 
 #include <functional>
@@ -39,7 +40,7 @@ class FirstRun {
 }  // namespace detail
 
 /// Returns `function(arguments...)`, but keeps nothing that its ops save. Backward runs it again when it first needs
-/// one of them, with the same random draws and autocast, so gradients of any order have the same bits as without.
+/// one of them, with the same random draws and modes, so gradients of any order have the same bits as without.
 ///
 /// The function and the arguments are copied. It is a module, or a lambda without captures, since a captured reference
 /// would dangle by then: pass what it needs as arguments. Backward throws if a tensor that it read has changed.
@@ -49,10 +50,10 @@ auto recompute(const Callable& function, const Arguments&... arguments) {
       std::is_copy_assignable_v<std::decay_t<Callable>> || requires { function.parameters(); },
       "The function runs again in backward, so a lambda must not capture: pass what it needs as arguments");
   detail::FirstRun first;
-  std::optional<std::decay_t<std::invoke_result_t<const Callable&, const Arguments&...>>> result;
-  first.run([&] { result.emplace(std::invoke(function, arguments...)); },
+  std::optional<std::decay_t<decltype(detail::call_forward(function, arguments...))>> result;
+  first.run([&] { result.emplace(detail::call_forward(function, arguments...)); },
             [copy = std::decay_t<Callable>(function), kept = std::make_tuple(first.keep(arguments)...)] {
-              static_cast<void>(std::apply(copy, kept));
+              std::apply([&](const auto&... again) { static_cast<void>(detail::call_forward(copy, again...)); }, kept);
             });
   return std::move(*result);
 }

@@ -20,6 +20,11 @@ Trace& Trace::of(const Deferred& call) {
   return dynamic_cast<Trace&>(*finder.found);
 }
 
+Tensor recorded_beside(const Tensor& x, const Tensor& beside) {
+  if (!must_defer(beside) || x.is_placeholder()) return x;
+  return defer("read", Effect::read, [](const Tensor& value, const Tensor& /*other*/) { return value; }, x, beside);
+}
+
 Tensor Placeholder::make(Trace& trace, const Shape& shape, DType dtype, std::optional<size_t> value) {
   Ref<Placeholder> self = make_ref<Placeholder>();
   self->trace = Ref<Trace>::share(&trace);

@@ -158,13 +158,14 @@ void carry_out(Plan& plan, const std::vector<StateGroup<Options>>& groups, const
   for (auto item = work.begin(); item != work.end(); ++item) {
     targets.push_back(item->target);
     if (item + 1 != work.end() && item[1].call == item->call) continue;
-    const Op op(plan.name, item->parameter->device());
+    Op op(plan.name, item->parameter->device());
     const Tensor skip_here = skip.defined() ? skip.to(op.device()) : skip;
     const Options* const options = groups[std::get<0>(item->call)].options.get();
     using Call = UpdateCall<decltype(settings_of(*options))>;
     refresh_in_every_replay<Call>([options](Call& call) { call.settings = settings_of(*options); });
     op.launch(Call{targets, std::get<DType>(item->call), settings_of(*options),
                    static_cast<const bool*>(data_or_null(skip_here))});
+    for (const Work& done : std::span(item + 1 - std::ssize(targets), item + 1)) op.finish_write(*done.parameter);
     targets.clear();
   }
   plan.conclude();

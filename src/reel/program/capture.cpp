@@ -19,7 +19,6 @@ struct Variant {
 };
 
 void add_to_key(const Tensor& x, std::vector<int64_t>& key) {
-  constexpr intptr_t kGpuAlignment = 16;
   if (is_passed_as_is(x)) return key.push_back(x.defined() ? -reinterpret_cast<intptr_t>(&x.impl()) : -1);
   const TensorImpl& impl = x.impl();
   if (impl.is_placeholder) Tensor::throw_placeholder(kName);
@@ -29,7 +28,7 @@ void add_to_key(const Tensor& x, std::vector<int64_t>& key) {
   key.insert(key.end(), {impl.layout.rank(), static_cast<int64_t>(impl.dtype), impl.device.index()});
   key.insert(key.end(), impl.layout.shape.begin(), impl.layout.shape.end());
   key.insert(key.end(), impl.layout.strides.begin(), impl.layout.strides.end());
-  if (impl.device.is_cuda()) key.push_back(reinterpret_cast<intptr_t>(impl.data) % kGpuAlignment);
+  if (impl.device.is_cuda()) key.push_back(misalignment_of(x));
 }
 
 // Tells threads apart for good. A GPU's graph reports bad indices to the thread that made it.

@@ -109,6 +109,8 @@ class Printer final : public ArgumentVisitor {
 
 }  // namespace
 
+REEL_THREAD_LOCAL const Listing* running_listing = nullptr;
+
 int64_t Listing::unknown_size(std::optional<int64_t> bound) {
   return bound == 0 ? 0 : make_free(fmt::format("u{}", unknown_symbols_++), bound);
 }
@@ -149,6 +151,10 @@ Tensor Listing::input(const std::string& name, const Shape& shape, DType dtype) 
 
 std::vector<Tensor> Listing::record(const char* op, Ref<Deferred> call, Effect effect) {
   if (is_closed_) fail<Error>(op, "the tensor is a placeholder of a Program that no longer exists");
+  if (running_listing == this) {
+    fail<Error>(op, "a placeholder or a symbol has reached a running program unseen; give it to a Function as an argument "
+                "of its own, or take the size from a tensor in forward");
+  }
   current_op_ = op;
   const size_t constraint_count = constraints().size();
   try {

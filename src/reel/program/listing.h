@@ -79,6 +79,9 @@ class Listing final : public Symbols {
   bool is_closed_ = false;
 };
 
+/// The one that this thread is running, or null.
+extern REEL_THREAD_LOCAL const Listing* running_listing;
+
 std::vector<Tensor> run_listing(Listing& listing, const std::map<std::string, Tensor>& feeds,
                                 const std::vector<Tensor>& fetches);
 

@@ -18,20 +18,6 @@ bool is_empty(Sink& sink) {
   return sink.with_total([](const Gradient& total) { return total.empty(); });
 }
 
-// An uninitialized tensor with the strides of `x` and its alignment, by which a GPU's kernels are chosen.
-Tensor allocate_alike(const Tensor& x) {
-  constexpr intptr_t kAlignment = 16;
-  if (x.numel() == 0) return allocate_strided(x.impl().layout, x.dtype(), x.device());
-  Layout layout = x.impl().layout;
-  const auto [first, last] = layout.extent();
-  const int64_t size = size_of(x.dtype());
-  const intptr_t lowest = reinterpret_cast<intptr_t>(x.impl().data) + (first - layout.offset) * size;
-  const int64_t skipped = lowest % kAlignment / size;
-  layout.offset += skipped - first;
-  const Tensor whole = allocate("capture", {last - first + 1 + skipped}, x.dtype(), x.device());
-  return make_alias(make_view(whole, [&] { return layout; }));
-}
-
 // Hears of everything that a step does while it runs as usual.
 class Listener final : public Recorder, Observer {
  public:
@@ -60,11 +46,13 @@ class Listener final : public Recorder, Observer {
     Recording::Entry entry{op_name(), std::move(call)};
     if (const KernelCall& kept = *entry.call; refresh_ && typeid(kept) == *varied_type_)
       entry.refresh = std::exchange(refresh_, {});
+    const size_t known_memories = made_.memories.size();
     for (const void* const slot : entry.call->pointers) {
       char* address = nullptr;
       std::memcpy(&address, slot, sizeof(address));
       entry.pointers.push_back(trace_back(address));
     }
+    note_writes_before(entry, known_memories);
     for (const Draw* const draw : entry.call->draws) {
       const auto found = std::find_if(draws_.rbegin(), draws_.rend(), [&](Draw taken) {
         return taken.seed == draw->seed && taken.number == draw->number;
@@ -105,18 +93,17 @@ class Listener final : public Recorder, Observer {
     if (std::none_of(begin, end, [&](const auto& entry) { return entry.second.storage.get() == &storage; })) {
       outside_.emplace(storage.data(), Outside{Ref<Storage>::share(&storage), storage.version()});
     }
-    Watch& watch = watch_on(x);
-    // The step's own variables, which lie on the stack between this call and its start, will be other ones next time.
-    const std::less<const void*> is_below;
-    if (is_below(&x, __builtin_frame_address(0)) || !is_below(&x, this)) watch.add_variable(&x);
+    using_variable(x);
     if (x.impl().base) watch_on(Tensor(Ref<TensorImpl>::share(x.impl().base.get())));
   }
+
+  void using_variable(const Tensor& variable) override { watch_on(variable).add_variable(&variable); }
 
   void using_sink(Object& object, bool is_dropped) override {
     auto& sink = static_cast<Sink&>(object);
     if (is_first_use(&sink)) {
       if (!is_dropped && !is_empty(sink))
-        refuse("uses a gradient from before the step; call zero_grad inside the step");
+        refuse("uses a gradient from before the step; inside the step, call zero_grad on every leaf that backward reaches, those of other models too");
       made_.leaves.push_back({Ref<Sink>::share(&sink), !is_dropped});
     }
   }
@@ -152,6 +139,8 @@ class Listener final : public Recorder, Observer {
     Ref<Storage> storage;
     std::optional<uint64_t> version;  // Nothing for values from the host.
     std::optional<size_t> memory{};
+
+    bool is_written() const { return version && storage->version() != version; }
   };
 
   struct Scope {
@@ -270,25 +259,45 @@ class Listener final : public Recorder, Observer {
     for (const Tensor* const argument : arguments) {
       if (is_passed_as_is(*argument)) {
         made_.arguments.emplace_back();
-        stand_ins.push_back(*argument);
-        if (argument->defined()) using_tensor(*argument);
+        // Not the caller's variable, which may be another one next time.
+        stand_ins.push_back(argument->defined() ? Tensor(Ref<TensorImpl>::share(&argument->impl())) : Tensor{});
+        if (argument->defined()) using_tensor(stand_ins.back());
         continue;
       }
       use_device(argument->device());
       const Tensor copy = allocate_alike(*argument);
-      made_.arguments.push_back({copy, mark_as(copy, Kind::argument)});
+      made_.arguments.push_back({mark_as(copy, Kind::argument), copy.impl().data - copy.impl().storage->data(), copy});
       const Scoped unrecorded(recorder, nullptr);
       copy_elements(copy, *argument);
       stand_ins.push_back(make_alias(copy));
     }
-    call.run(stand_ins, results);
+    try {
+      call.run(stand_ins, results);
+    } catch (...) {
+      hand_back(arguments);
+      throw;
+    }
     for (Tensor& result : results) result = result.defined() ? make_alias(result) : Tensor{};
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      const auto& [copy, memory] = made_.arguments[i];
-      if (!copy.defined() || copy.impl().storage->version() == 0) continue;
-      made_.memories[memory].is_written = true;
-      const Scoped unrecorded(recorder, nullptr);
-      arguments[i]->copy_(copy);
+    hand_back(arguments);
+  }
+
+  void hand_back(std::span<const Tensor* const> arguments) {
+    for (const Recording::Argument& argument : made_.arguments) {
+      if (argument.memory) made_.memories[*argument.memory].is_written = argument.copy.impl().storage->version() != 0;
+    }
+    const Scoped unrecorded(recorder, nullptr);
+    made_.check_overlaps(arguments);
+    made_.copy_back(arguments);
+  }
+
+  // The version may be raised just before a write, so the first call that points at some memory has not yet written it.
+  void note_writes_before(const Recording::Entry& entry, size_t known_memories) {
+    for (Recording::Argument& argument : made_.arguments) {
+      if (!std::ranges::contains(entry.pointers, argument.memory, &Recording::Pointer::memory)) continue;
+      for (const auto& [start, outside] : outside_) {
+        if (outside.is_written() && outside.memory && *outside.memory < known_memories)
+          argument.written_earlier.insert(outside.storage.get());
+      }
     }
   }
 
@@ -323,9 +332,14 @@ class Listener final : public Recorder, Observer {
                   "write it with copy_ to a tensor from before the step",
                   block.op);
     }
-    for (auto& [start, outside] : outside_) {
-      made_.memories[trace_back(start).memory].is_written |=
-          outside.version && outside.storage->version() != outside.version;
+    for (auto& [start, outside] : outside_) made_.memories[trace_back(start).memory].is_written |= outside.is_written();
+    for (Recording::Argument& argument : made_.arguments) {
+      if (!argument.memory) continue;
+      if (!argument.copy.impl().storage->is_unique()) {
+        fail<Error>("capture", "the step keeps one of its arguments, and a replay would not; write it with copy_ to a "
+                    "tensor from before the step");
+      }
+      if (made_.device.is_cpu()) argument.copy = {};
     }
     for (Recording::Outsider& outsider : made_.outsiders) outsider.start();
     made_.draw_count = draws_.size();
@@ -367,6 +381,28 @@ bool Recording::applies() const {
 bool Recording::is_outdated() const {
   return std::ranges::any_of(dependencies, &std::weak_ptr<const void>::expired) ||
          std::ranges::any_of(outsiders, &Outsider::has_changed);
+}
+
+void Recording::check_overlaps(std::span<const Tensor* const> given) const {
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!arguments[i].memory) continue;
+    const auto meets = [&](const Storage* other) { return other->meets(*given[i]->impl().storage); };
+    bool overlaps = std::ranges::any_of(arguments[i].written_earlier, meets);
+    if (memories[*arguments[i].memory].is_written) {
+      for (const Memory& memory : memories) overlaps |= memory.kind == Kind::outside && meets(memory.storage.get());
+      for (size_t j = 0; j < given.size(); ++j) overlaps |= j != i && given[j]->defined() && may_overlap(*given[i], *given[j]);
+    }
+    if (!overlaps) continue;
+    fail<Error>("capture", "tensor argument {} shares memory with another tensor of the step, and the step writes to one of "
+                "them; pass a clone", i);
+  }
+}
+
+void Recording::copy_back(std::span<const Tensor* const> given) const {
+  for (size_t i = 0; i < given.size(); ++i) {
+    const Argument& argument = arguments[i];
+    if (argument.memory && argument.copy.defined() && memories[*argument.memory].is_written) given[i]->copy_(argument.copy);
+  }
 }
 
 Recording record_step(detail::StepCall& call, std::span<const Tensor* const> arguments, const Recording* earlier,

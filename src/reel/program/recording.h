@@ -3,9 +3,11 @@
 #include <reel/autograd/sink.h>
 #include <reel/core/kernel_call.h>
 #include <reel/core/watch.h>
+#include <reel/program/argument.h>
 #include <reel/program/capture.h>
 
 #include <list>
+#include <set>
 
 namespace reel {
 
@@ -46,10 +48,11 @@ struct Recording {
     bool is_fixed() const { return call && draws.empty() && !refresh; }
   };
 
-  /// The step's own copy of a tensor argument. An empty handle for one that is passed as it is.
   struct Argument {
-    Tensor copy;
-    size_t memory = 0;
+    std::optional<size_t> memory{};  ///< Nothing for one that is passed as it is.
+    int64_t offset = 0;              ///< From the start of that to the first element, in bytes.
+    Tensor copy{};                   ///< The step's own. On the CPU, replays make it only if they need it.
+    std::set<const Storage*> written_earlier{};  ///< What is outside, and written to before the argument's last use.
   };
 
   struct Result {
@@ -84,6 +87,10 @@ struct Recording {
   bool applies() const;
   /// Whether it never will, because something that it refers to was replaced.
   bool is_outdated() const;
+  /// Throws if working on copies of these arguments would hide a write from a later read, or lose it.
+  void check_overlaps(std::span<const Tensor* const> given) const;
+  /// Gives the caller what the step has written to its arguments.
+  void copy_back(std::span<const Tensor* const> given) const;
 
   Device device;
   std::vector<Memory> memories;  ///< In the order of their first use.
@@ -96,9 +103,6 @@ struct Recording {
   std::vector<std::function<bool()>> assumptions;
   std::vector<std::weak_ptr<const void>> dependencies;
 };
-
-/// Whether the step gets the tensor itself and not a copy: an empty handle, or a tracked leaf.
-inline bool is_passed_as_is(const Tensor& argument) { return !argument.defined() || argument.impl().tracking.is_leaf; }
 
 /// Runs the step, which gives `results`. Throws before the first kernel that differs from those of `earlier`, if given.
 Recording record_step(detail::StepCall& call, std::span<const Tensor* const> arguments, const Recording* earlier,

@@ -125,15 +125,15 @@ void Replay::place(size_t memory, char* start) {
 // Kernels read an argument where it lies, unless something is going to write there.
 void Replay::take_arguments(std::span<const Tensor* const> arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [copy, memory] = recording_.arguments[i];
-    if (!copy.defined() || copy.numel() == 0) continue;
+    auto& [memory, offset, copy, written_earlier] = recording_.arguments[i];
+    if (!memory || arguments[i]->numel() == 0) continue;
     const TensorImpl& given = arguments[i]->impl();
-    char* const own = copy.impl().storage->data();
     const bool is_copied =
-        has_graphs_ || recording_.memories[memory].is_written ||
+        has_graphs_ || recording_.memories[*memory].is_written ||
         std::ranges::any_of(written_, [&](const Storage* other) { return other->meets(*given.storage); });
+    if (is_copied && !copy.defined()) copy = allocate_alike(*arguments[i]);
     if (is_copied) copy_elements(copy, *arguments[i]);
-    place(memory, is_copied ? own : given.data - (copy.impl().data - own));
+    place(*memory, (is_copied ? copy.impl().data : given.data) - offset);
   }
 }
 
@@ -141,6 +141,18 @@ void Replay::run_changing(const Recording::Entry& entry) {
   if (entry.action) entry.action();
   if (entry.refresh) entry.refresh(*entry.call);
   if (entry.call) entry.call->run(backend_);
+}
+
+void Replay::run_stages() {
+  for (const Stage& stage : stages_) {
+    if (stage.call != nullptr) {
+      stage.call->run(backend_);
+    } else if (stage.graph) {
+      stage.graph->launch();
+    } else {
+      run_changing(*stage.entry);
+    }
+  }
 }
 
 void Replay::publish_gradients() const {
@@ -154,6 +166,7 @@ void Replay::publish_gradients() const {
 
 bool Replay::run(std::span<const Tensor* const> arguments, std::vector<Tensor>& results) {
   const Observed observed("replay", Phase::forward, recording_.device);
+  recording_.check_overlaps(arguments);
   for (const Recording::Leaf& leaf : recording_.leaves) leaf.sink->clear();
   if (std::ranges::any_of(lent_, [](const auto& entry) { return entry.first->count() != entry.second; })) return false;
 
@@ -168,14 +181,11 @@ bool Replay::run(std::span<const Tensor* const> arguments, std::vector<Tensor>& 
   }
   for (Storage* const storage : written_) storage->bump_version();
 
-  for (const Stage& stage : stages_) {
-    if (stage.call != nullptr) {
-      stage.call->run(backend_);
-    } else if (stage.graph) {
-      stage.graph->launch();
-    } else {
-      run_changing(*stage.entry);
-    }
+  try {
+    run_stages();
+  } catch (...) {
+    recording_.copy_back(arguments);
+    throw;
   }
   publish_gradients();
 
@@ -185,9 +195,9 @@ bool Replay::run(std::span<const Tensor* const> arguments, std::vector<Tensor>& 
     copy_elements(results[i], make_borrowed(starts_[*memory] + layout.offset * size_of(dtype), layout, dtype,
                                             recording_.device, {}));
   }
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [copy, memory] = recording_.arguments[i];
-    if (copy.defined() && recording_.memories[memory].is_written) arguments[i]->copy_(copy);
+  recording_.copy_back(arguments);
+  for (const Tensor& result : results) {
+    if (result.defined()) observed.made(result);
   }
   return true;
 }

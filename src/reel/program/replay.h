@@ -29,6 +29,7 @@ class Replay {
   void make_stages();
   void place(size_t memory, char* start);
   void take_arguments(std::span<const Tensor* const> arguments);
+  void run_stages();
   void run_changing(const Recording::Entry& entry);
   void publish_gradients() const;
 

@@ -1,6 +1,7 @@
 // Runs a program's statements as the eager ops that they are, on the ordinary tape.
 #include <reel/autograd/autocast.h>
 #include <reel/autograd/grad_mode.h>
+#include <reel/core/scoped.h>
 #include <reel/ops/op.h>
 #include <reel/program/listing.h>
 
@@ -168,13 +169,15 @@ class Run final : ArgumentVisitor {
     Slot& slot = slots_[value];
     if (slot.uses == 0) return;
     const bool is_foreign = listing_.values()[value].source == Listing::Source::feed;
-    if (slot.must_be_tracked && !tensor.requires_grad()) {
+    const bool becomes_leaf = slot.must_be_tracked && !tensor.requires_grad();
+    if (becomes_leaf) {
       tensor = tensor.detach().requires_grad_();
     } else if (slot.must_be_tracked && is_foreign) {
       // Two inputs may be fed one tensor, and each has its own gradient.
       tensor = tensor.clone();
     }
-    slot.tensor = is_foreign && slot.is_written ? tensor.clone() : std::move(tensor);
+    const GradMode mode(is_recording || becomes_leaf);
+    slot.tensor = (is_foreign || becomes_leaf) && slot.is_written ? tensor.clone() : std::move(tensor);
   }
 
   void execute(const Listing::Statement& statement) {
@@ -231,6 +234,7 @@ class Run final : ArgumentVisitor {
 
 std::vector<Tensor> run_listing(Listing& listing, const std::map<std::string, Tensor>& feeds,
                                 const std::vector<Tensor>& fetches) {
+  const Scoped running(running_listing, &listing);
   return Run(listing)(feeds, fetches);
 }
 

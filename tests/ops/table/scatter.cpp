@@ -203,7 +203,7 @@ Case bag_case(int64_t rows, int64_t width, const Ints& bounds, Reduce mode, bool
   if (is_weighted) arguments.push_back({{bounds.back()}});
   return {fmt::format("mode {}, padding {}", static_cast<int>(mode), padding.value_or(-1)), arguments,
           [=](Tensors x) {
-            const Tensor offsets = from_vector(bounds, {-1}).to(x[0].device());
+            const Tensor offsets = from_vector(bounds, {-1}, x[0].device());
             return embedding_bag(x[0], x[1], offsets, {mode, is_weighted ? x[2] : Tensor{}, true, padding});
           },
           [=](const Arrays& x) {
