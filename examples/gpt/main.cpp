@@ -58,10 +58,12 @@ void train(Gpt& model, const Windows& data, const Settings& settings, const Opti
   int64_t batch_size = options.batch_size;
   double lr = options.lr;
   int64_t epochs = settings.epochs;
-  const int64_t given_checksum = sum(sum(data.ids, 1) * arange(1, data.ids.size(0) + 1, data.ids.device())).item<int64_t>();
+  const int64_t given_checksum =
+      sum(sum(data.ids, 1) * arange(1, data.ids.size(0) + 1, data.ids.device())).item<int64_t>();
   int64_t checksum = given_checksum;
   const CheckpointParts run{{"model", model},   {"optimizer", optimizer},   {"schedule", schedule},
-                            {"loader", loader}, {"batch_size", batch_size}, {"lr", lr}, {"epochs", epochs}, {"checksum", checksum}};
+                            {"loader", loader}, {"batch_size", batch_size}, {"lr", lr},
+                            {"epochs", epochs}, {"checksum", checksum}};
   const auto save = [&] {
     for (const Tensor& parameter : model.parameters()) require(all(isfinite(parameter)).item<bool>(), kDiverged);
     if (!options.checkpoint.empty()) save_checkpoint(options.checkpoint, run);

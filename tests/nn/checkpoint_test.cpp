@@ -82,10 +82,19 @@ struct Run {
   Tensor average = zeros({1}, float64, device);
   double best = kInf;
   int step = 0;
-  CheckpointParts parts{
-      {"model", model},     {"adamw", adamw},         {"sgd", sgd},           {"adam", adam},     {"adagrad", adagrad},
-      {"rmsprop", rmsprop}, {"lazy_adam", lazy_adam}, {"schedule", schedule}, {"scaler", scaler}, {"loader", loader},
-      {"average", std::ref(average)}, {"best", best},           {"step", step}};
+  CheckpointParts parts{{"model", model},
+                        {"adamw", adamw},
+                        {"sgd", sgd},
+                        {"adam", adam},
+                        {"adagrad", adagrad},
+                        {"rmsprop", rmsprop},
+                        {"lazy_adam", lazy_adam},
+                        {"schedule", schedule},
+                        {"scaler", scaler},
+                        {"loader", loader},
+                        {"average", std::ref(average)},
+                        {"best", best},
+                        {"step", step}};
 };
 
 TEST_CASE("A run goes on from a checkpoint to the same bits, from any step", "[nn]") {

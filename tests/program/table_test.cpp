@@ -178,7 +178,8 @@ TEST_CASE("Every op and its gradients replay to the same bits, or are refused wh
           check_all_close(step(values), eager(values), {0, 0, true});
         } catch (const Error& error) {
           // Their shapes depend on values, except that the cases of dropout set the seed.
-          const std::set<std::string> refused{"bincount", "masked_select", "nonzero", "repeat_interleave", "unique", "dropout"};
+          const std::set<std::string> refused{"bincount",          "masked_select", "nonzero",
+                                              "repeat_interleave", "unique",        "dropout"};
           const bool has_mask = row.name.starts_with("index") && std::ranges::contains(values, bool_, &Tensor::dtype);
           if (turn > 0 || !(has_mask || refused.contains(row.name)) || !mentions(error, "capture: ")) throw;
           break;

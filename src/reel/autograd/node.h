@@ -66,7 +66,9 @@ class Node : public Object {
 inline Node* node_of(const TensorImpl& tensor) { return static_cast<Node*>(tensor.tracking.node.get()); }
 
 /// The sink of a leaf or of a tensor that retains its gradient; else null.
-inline Sink* sink_of(const TensorImpl& tensor) { return tensor.tracking.gradient && tensor.tracking.node ? node_of(tensor)->sink() : nullptr; }
+inline Sink* sink_of(const TensorImpl& tensor) {
+  return tensor.tracking.gradient && tensor.tracking.node ? node_of(tensor)->sink() : nullptr;
+}
 /// The sink of a leaf that is frozen; else null.
 Sink* frozen_sink_of(const TensorImpl& tensor);
 

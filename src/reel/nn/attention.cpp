@@ -1,5 +1,4 @@
 #include <reel/core/fail.h>
-#include <reel/ops/trace.h>
 #include <reel/core/size.h>
 #include <reel/nn/attention.h>
 #include <reel/nn/init.h>
@@ -9,6 +8,7 @@
 #include <reel/ops/creation.h>
 #include <reel/ops/join.h>
 #include <reel/ops/rearrange.h>
+#include <reel/ops/trace.h>
 
 namespace reel::nn {
 namespace {
@@ -145,7 +145,8 @@ MultiheadAttentionResult MultiheadAttention::forward(const Tensor& query, const 
   std::array<Tensor, 3> heads;
   for (size_t first = 0, end = 1; first < heads.size(); first = end++) {
     while (in_proj_weight.defined() && end < heads.size() && inputs[end]->is_same(*inputs[first])) ++end;
-    const Tensor all = project(recorded_beside(*inputs[first], any_placeholder), static_cast<int64_t>(first), static_cast<int64_t>(end - first));
+    const Tensor all = project(recorded_beside(*inputs[first], any_placeholder), static_cast<int64_t>(first),
+                               static_cast<int64_t>(end - first));
     for (size_t i = first; i < end; ++i) heads[i] = all[i - first];
   }
   auto& [q, k, v] = heads;

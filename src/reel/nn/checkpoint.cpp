@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 
 namespace reel {
 namespace {
@@ -86,7 +87,9 @@ CheckpointPart::CheckpointPart(std::string name, const Tensor& x) : name_(std::m
   }
   refer_to([x, watch, part = name_] {
     if (watch && watch->was_assigned()) {
-      fail<ValueError>("checkpoint", "the variable of the part \"{}\" has been given another tensor; list it as std::ref(variable)", part);
+      fail<ValueError>("checkpoint",
+                       "the variable of the part \"{}\" has been given another tensor; list it as std::ref(variable)",
+                       part);
     }
     return x;
   });

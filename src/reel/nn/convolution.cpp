@@ -64,7 +64,10 @@ Conv<kAxes>::Conv(int64_t in_channels, int64_t out_channels, PerAxis kernel_size
       weight(register_parameter(
           "weight", weight_start(weight_shape(kAxes, in_channels, out_channels, kernel_size, options.groups)))),
       bias(register_parameter("bias", options.bias ? start(empty({out_channels}), weight) : Tensor())),
-      options_{.stride = options.stride, .padding = options.padding, .dilation = options.dilation, .groups = options.groups} {}
+      options_{.stride = options.stride,
+               .padding = options.padding,
+               .dilation = options.dilation,
+               .groups = options.groups} {}
 
 template <int kAxes>
 MaxPool<kAxes>::MaxPool(PerAxis kernel_size, const MaxPoolOptions& options)

@@ -54,7 +54,7 @@ size_t GradScaler::find(const optim::Optimizer& optimizer) const {
 
 const Tensor& GradScaler::provide_flag(size_t place) {
   const Scoped only_once(recorder, nullptr);
-  if (place == overflowed_.size()) overflowed_.push_back(zeros({}, bool_, scale_.device()));
+  if (place == overflowed_.size()) overflowed_.push_back(empty({}, bool_, scale_.device()));
   return overflowed_[place] = overflowed_[place].to(scale_.device());
 }
 

@@ -1,11 +1,11 @@
 #include <reel/core/fail.h>
-#include <reel/ops/trace.h>
 #include <reel/core/size.h>
 #include <reel/nn/init.h>
 #include <reel/nn/recurrent.h>
 #include <reel/ops/arithmetic.h>
 #include <reel/ops/creation.h>
 #include <reel/ops/matmul.h>
+#include <reel/ops/trace.h>
 #include <reel/ops/unary.h>
 
 #include <cmath>

@@ -17,7 +17,9 @@ class Sequential : public Module {
     template <std::derived_from<Module> M>
     Step(M module)
         : module_(std::make_shared<M>(std::move(module))),
-          run_([&self = static_cast<M&>(*module_)](Tensor&& x) -> Tensor { return detail::call_forward(self, std::move(x)); }) {}
+          run_([&self = static_cast<M&>(*module_)](Tensor&& x) -> Tensor {
+            return detail::call_forward(self, std::move(x));
+          }) {}
     template <class Function>
       requires(!std::derived_from<Function, Module> && std::is_invocable_r_v<Tensor, Function&, Tensor>)
     Step(Function function) : run_(std::move(function)) {}

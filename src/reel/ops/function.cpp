@@ -137,7 +137,9 @@ Tensors FunctionContext::record(const char* name, const Tensors& inputs, const S
   if (!again)
     fail<TypeError>(name, "a Program keeps a copy of each argument, and one of these is a span or cannot be copied");
   return defer(
-      name, Effect::none, [](const Again& call, const Tensors& values, const Sizes& numbers) { return call(values, numbers); }, again, inputs, sizes);
+      name, Effect::none,
+      [](const Again& call, const Tensors& values, const Sizes& numbers) { return call(values, numbers); }, again,
+      inputs, sizes);
 }
 
 Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext> context, const Tensors& inputs,

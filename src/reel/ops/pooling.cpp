@@ -100,7 +100,8 @@ Tensor avg_pool(const char* name, int axes, const Tensor& x, PerAxis kernel_size
   const Pooling pooling{.kind = Pool::average,
                         .counts_padding = options.count_include_pad,
                         .divisor = options.divisor_override.value_or(0)};
-  return pool_windows(op, x, axes, pooling, kernel_size, {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
+  return pool_windows(op, x, axes, pooling, kernel_size,
+                      {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
 }
 
 Tensor adaptive_avg_pool(const char* name, int axes, const Tensor& x, PerAxis output_size) {

@@ -163,8 +163,10 @@ void Rerun::fill_slots() {
     again_();
     // Batch norm leaves its statistics alone this time. Any other update would have changed what the function reads.
     if (const auto twice = std::ranges::find_if(updated_, &Dependency::has_changed); twice != updated_.end()) {
-      fail<Error>(kName, "the function writes to an outside tensor of shape {}, and has now done so twice; update it "
-                  "outside the function", to_string(twice->shape));
+      fail<Error>(kName,
+                  "the function writes to an outside tensor of shape {}, and has now done so twice; update it "
+                  "outside the function",
+                  to_string(twice->shape));
     }
     if (filled_ != entries_.size() || draws.size() != draws_.size()) throw_different();
   }

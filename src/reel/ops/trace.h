@@ -46,8 +46,8 @@ struct Placeholder final : Object {
   static const Placeholder& of(const Tensor& x);
 };
 
-/// For a layer that computes from `x` and its own parameters alone. If `beside` is a placeholder and `x` is not, returns a
-/// placeholder for `x`, so that those ops are recorded too, and follow the parameters. Otherwise returns `x`.
+/// For a layer that computes from `x` and its own parameters alone. If `beside` is a placeholder and `x` is not,
+/// returns a placeholder for `x`, so that those ops are recorded too, and follow the parameters. Otherwise returns `x`.
 Tensor recorded_beside(const Tensor& x, const Tensor& beside);
 
 inline bool in_shape_pass() { return shape_pass != nullptr; }

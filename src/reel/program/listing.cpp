@@ -152,7 +152,8 @@ Tensor Listing::input(const std::string& name, const Shape& shape, DType dtype) 
 std::vector<Tensor> Listing::record(const char* op, Ref<Deferred> call, Effect effect) {
   if (is_closed_) fail<Error>(op, "the tensor is a placeholder of a Program that no longer exists");
   if (running_listing == this) {
-    fail<Error>(op, "a placeholder or a symbol has reached a running program unseen; give it to a Function as an argument "
+    fail<Error>(op,
+                "a placeholder or a symbol has reached a running program unseen; give it to a Function as an argument "
                 "of its own, or take the size from a tensor in forward");
   }
   current_op_ = op;

@@ -103,7 +103,9 @@ class Listener final : public Recorder, Observer {
     auto& sink = static_cast<Sink&>(object);
     if (is_first_use(&sink)) {
       if (!is_dropped && !is_empty(sink))
-        refuse("uses a gradient from before the step; inside the step, call zero_grad on every leaf that backward reaches, those of other models too");
+        refuse(
+            "uses a gradient from before the step; inside the step, call zero_grad on every leaf that backward "
+            "reaches, those of other models too");
       made_.leaves.push_back({Ref<Sink>::share(&sink), !is_dropped});
     }
   }
@@ -336,7 +338,8 @@ class Listener final : public Recorder, Observer {
     for (Recording::Argument& argument : made_.arguments) {
       if (!argument.memory) continue;
       if (!argument.copy.impl().storage->is_unique()) {
-        fail<Error>("capture", "the step keeps one of its arguments, and a replay would not; write it with copy_ to a "
+        fail<Error>("capture",
+                    "the step keeps one of its arguments, and a replay would not; write it with copy_ to a "
                     "tensor from before the step");
       }
       if (made_.device.is_cpu()) argument.copy = {};
@@ -390,18 +393,22 @@ void Recording::check_overlaps(std::span<const Tensor* const> given) const {
     bool overlaps = std::ranges::any_of(arguments[i].written_earlier, meets);
     if (memories[*arguments[i].memory].is_written) {
       for (const Memory& memory : memories) overlaps |= memory.kind == Kind::outside && meets(memory.storage.get());
-      for (size_t j = 0; j < given.size(); ++j) overlaps |= j != i && given[j]->defined() && may_overlap(*given[i], *given[j]);
+      for (size_t j = 0; j < given.size(); ++j)
+        overlaps |= j != i && given[j]->defined() && may_overlap(*given[i], *given[j]);
     }
     if (!overlaps) continue;
-    fail<Error>("capture", "tensor argument {} shares memory with another tensor of the step, and the step writes to one of "
-                "them; pass a clone", i);
+    fail<Error>("capture",
+                "tensor argument {} shares memory with another tensor of the step, and the step writes to one of "
+                "them; pass a clone",
+                i);
   }
 }
 
 void Recording::copy_back(std::span<const Tensor* const> given) const {
   for (size_t i = 0; i < given.size(); ++i) {
     const Argument& argument = arguments[i];
-    if (argument.memory && argument.copy.defined() && memories[*argument.memory].is_written) given[i]->copy_(argument.copy);
+    if (argument.memory && argument.copy.defined() && memories[*argument.memory].is_written)
+      given[i]->copy_(argument.copy);
   }
 }
 

@@ -49,9 +49,9 @@ struct Recording {
   };
 
   struct Argument {
-    std::optional<size_t> memory{};  ///< Nothing for one that is passed as it is.
-    int64_t offset = 0;              ///< From the start of that to the first element, in bytes.
-    Tensor copy{};                   ///< The step's own. On the CPU, replays make it only if they need it.
+    std::optional<size_t> memory{};              ///< Nothing for one that is passed as it is.
+    int64_t offset = 0;                          ///< From the start of that to the first element, in bytes.
+    Tensor copy{};                               ///< The step's own. On the CPU, replays make it only if they need it.
     std::set<const Storage*> written_earlier{};  ///< What is outside, and written to before the argument's last use.
   };
 

@@ -66,8 +66,11 @@ Case classes(Targets targets, const Ints& shape, bool is_weighted, const CrossEn
   rows.erase(rows.begin() + static_cast<int64_t>(axis));
   const auto call = [=](const Tensors& x) {
     CrossEntropyOptions all = options;
-    if (is_weighted)
-      all.weight = to_tensor(generate({size}, [](Ints at) { return class_weight(at[0]); }), float32, x[0].device());
+    if (is_weighted) {
+      std::vector<float> weights(size);
+      for (int64_t label = 0; label < size; ++label) weights[label] = static_cast<float>(class_weight(label));
+      all.weight = from_vector(weights, {size}, x[0].device());
+    }
     if (targets != Targets::normalized_labels) return cross_entropy(x[0], x[1], all);
     return nll_loss(x[0], x[1], {all.weight, all.ignore_index, all.reduction});
   };

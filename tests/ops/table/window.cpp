@@ -61,7 +61,8 @@ Case conv_case(const Ints& shape, int64_t outputs, const Slides& slides, int64_t
   const bool is_same = std::ranges::any_of(slides, [](const Slide& slide) { return slide.before != slide.after; });
   const ConvOptions options{.stride = setting(slides, &Slide::stride),
                             .padding = is_same ? Padding("same") : Padding(setting(slides, &Slide::before)),
-                            .dilation = setting(slides, &Slide::dilation), .groups = groups};
+                            .dilation = setting(slides, &Slide::dilation),
+                            .groups = groups};
   return {"", arguments,
           [=](Tensors x) {
             return (slides.size() == 1 ? conv1d : conv2d)(x[0], x[1], has_bias ? x[2] : Tensor(), options);
@@ -104,8 +105,10 @@ std::vector<Case> in_both_orders(size_t axes, std::vector<Case> cases) {
 }
 
 Case max_case(const Ints& shape, const Slides& slides, bool ceil_mode = false) {
-  const MaxPoolOptions options{.stride = setting(slides, &Slide::stride), .padding = setting(slides, &Slide::before),
-                               .dilation = setting(slides, &Slide::dilation), .ceil_mode = ceil_mode};
+  const MaxPoolOptions options{.stride = setting(slides, &Slide::stride),
+                               .padding = setting(slides, &Slide::before),
+                               .dilation = setting(slides, &Slide::dilation),
+                               .ceil_mode = ceil_mode};
   return {"",
           {{shape}},
           [=](Tensors x) {
