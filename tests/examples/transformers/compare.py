@@ -70,7 +70,7 @@ def check_fine_tuning(command: list[Any], folder: Path, ids: Any, original: Any)
     np.save(folder / "ids.npy", ids.numpy().astype(np.uint16))
     options = f"--epochs 1 --context {CONTEXT} --batch-size 1 --temperature 0 --length 12".split()
     prompt = ids[:8]
-    files = ["--data", folder / "ids.npy", "--save", folder / "tuned"]
+    files: list[str | Path] = ["--data", folder / "ids.npy", "--save", folder / "tuned"]
     output = subprocess.check_output([*command, *options, *files, "--prompt", str(prompt.tolist())], text=True)
     *_, sample, _, last = output.splitlines()
 
