@@ -26,7 +26,8 @@ TEST_CASE("Convolution and pooling layers pass their settings on, and print them
                              nn::AdaptiveAvgPool2d({2, 1})};
   model.to(test_device());
   const Tensor x = on_device(randn({2, 2, 9, 9}));
-  const Tensor filtered = conv2d(x, image_filter.weight, image_filter.bias, {{1, 2}, 2, 2, 2});
+  const Tensor filtered =
+      conv2d(x, image_filter.weight, image_filter.bias, {.stride = {1, 2}, .padding = 2, .dilation = 2, .groups = 2});
   CHECK_THAT(model(x), IsEqual(adaptive_avg_pool2d(
                            avg_pool2d(max_pool2d(filtered, 3, {.stride = 1}), 2, {.ceil_mode = true}), {2, 1})));
   CHECK(to_string(image_filter) == "Conv2d(2, 4, 3, stride={1, 2}, padding=2, dilation=2, groups=2)");

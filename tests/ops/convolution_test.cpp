@@ -98,10 +98,11 @@ TEST_CASE("Convolution is exact for whole numbers whatever its settings", "[ops]
     const PerAxis kernel = pair(1, 5);
     const PerAxis size = pair(10, 24);
     const Shape weight{groups * channels(), channels(), kernel[0], kernel[1]};
-    check_exact({{random.integer(1, 4), groups * weight[1], size[0], size[1]},
-                 weight,
-                 {pair(1, 4), pair(0, 4), round % 3 == 0 ? pair(1, 4) : 1, groups}},
-                {float32, bfloat16});
+    check_exact(
+        {{random.integer(1, 4), groups * weight[1], size[0], size[1]},
+         weight,
+         {.stride = pair(1, 4), .padding = pair(0, 4), .dilation = round % 3 == 0 ? pair(1, 4) : 1, .groups = groups}},
+        {float32, bfloat16});
   }
 }
 
