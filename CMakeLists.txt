@@ -8,6 +8,7 @@ endif()
 set(REEL_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if nvcc is found), ON or OFF")
 set_property(CACHE REEL_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(REEL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_NATIVE "Build the CPU kernels only for this machine's best instruction set, in half the time" OFF)
 option(REEL_WERROR "Treat compiler warnings in Reel's sources as errors" OFF)
 set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 

@@ -39,6 +39,20 @@ target_link_libraries(reel PRIVATE
   fmt::fmt hwy::hwy OpenMP::OpenMP_CXX ${REEL_DNNL_LIBRARY} ${REEL_CBLAS_LIBRARY} ${CMAKE_DL_LIBS}
   Threads::Threads nlohmann_json::nlohmann_json ZLIB::ZLIB ${REEL_ZIP_LIBRARY})
 
+# Parsing these would be half of the compile time of most files.
+target_precompile_headers(reel PRIVATE
+  <algorithm> <array> <atomic> <cmath> <complex> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string>
+  <unordered_map> <variant> <vector> <fmt/core.h>)
+
 # Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
 target_compile_definitions(reel PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+if(REEL_NATIVE)
+  try_run(status compiled SOURCES ${CMAKE_CURRENT_LIST_DIR}/best_target.cpp LINK_LIBRARIES hwy::hwy
+    RUN_OUTPUT_VARIABLE best NO_CACHE)
+  if(compiled AND best)
+    list(FILTER sources INCLUDE REGEX "/reel/cpu/[^/]+$")
+    set_source_files_properties(${sources} PROPERTIES
+      COMPILE_DEFINITIONS "HWY_COMPILE_ONLY_STATIC;HWY_BASELINE_TARGETS=${best}")
+  endif()
+endif()

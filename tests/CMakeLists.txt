@@ -33,6 +33,8 @@ if(REEL_EXAMPLES)
 endif()
 # The time goes into libreel, and the optimizer is slow on Catch2's macros.
 target_compile_options(reel_tests PRIVATE -O0)
+target_precompile_headers(reel_tests PRIVATE support/test.h)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON) # It configures Catch2 first.
 # bin/ and lib/ can be copied to a machine with a GPU.
 set_target_properties(reel_tests PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 

@@ -50,7 +50,7 @@ Tensor read_bytes(const std::filesystem::path& file) {
   buffer << stream.rdbuf();
   std::string_view text = buffer.view();
 
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') != std::string_view::npos) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.contains('\0')) {
     fail(file, "this is UTF-16 or binary; save it as plain UTF-8 text");
   }
   if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);

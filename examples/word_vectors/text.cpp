@@ -43,7 +43,7 @@ bool stands_alone(int32_t character) {
 }  // namespace
 
 std::vector<std::string> split_words(const std::string& text) {
-  if (text.find('\0') != std::string::npos) {
+  if (text.contains('\0')) {
     throw std::runtime_error("the text has zero bytes, so it is UTF-16 or binary; save it as plain UTF-8 text");
   }
   // This also drops invisible characters, such as a byte-order mark.

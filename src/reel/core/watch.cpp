@@ -36,7 +36,7 @@ Watch::~Watch() {
 
 void Watch::add_variable(const Tensor* variable) {
   const std::lock_guard lock(mutex);
-  if (std::ranges::find(variables_, variable) == variables_.end()) variables_.push_back(variable);
+  if (!std::ranges::contains(variables_, variable)) variables_.push_back(variable);
 }
 
 void Watch::start() {

@@ -87,7 +87,7 @@ auto describe(const Convolution& shape, const auto& leading, const Hint&... hint
 bool is_fast(const dnnl::primitive_desc& descriptor, const Convolution& shape) {
   if (!descriptor) return false;
   const std::string_view name = descriptor.impl_info_str();
-  if (shape.is_depthwise()) return name.find("_dw:") != std::string_view::npos;
+  if (shape.is_depthwise()) return name.contains("_dw:");
   return name.starts_with("jit") || name.starts_with("brg");
 }
 

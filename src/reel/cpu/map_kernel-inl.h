@@ -95,7 +95,7 @@ constexpr bool is_cheap(Formula formula) {
   using enum Formula;
   constexpr std::array kCheap{add,       subtract, multiply,   divide,   maximum, minimum, equal,
                               not_equal, less,     less_equal, negative, square,  relu,    relu_gradient};
-  return std::ranges::find(kCheap, formula) != kCheap.end();
+  return std::ranges::contains(kCheap, formula);
 }
 
 template <class S, class T, DType kDType, Formula kFormula>

@@ -30,7 +30,7 @@ std::optional<Kind> recognize(std::string_view head) {
   }
   if (head.starts_with(kNpyMagic)) return Kind{Format::npy, "a .npy file; use load_npy"};
   const bool is_zip = head.starts_with("PK\3\4") || head.starts_with("PK\5\6");
-  if (is_zip && head.find("/data.pkl") == std::string_view::npos) {
+  if (is_zip && !head.contains("/data.pkl")) {
     return Kind{Format::npz, "a zip archive; if it is a .npz file, use load_npz"};
   }
   const auto other = [](const char* description) { return Kind{std::nullopt, description}; };

@@ -25,7 +25,7 @@ Tensor read_array(const Place& place, int64_t file_bytes, const ReadNext& read, 
 bool is_clutter(const ZipEntry& entry) {
   const std::string& name = entry.name;
   const bool is_folder = name.ends_with('/') && entry.bytes == 0;
-  const bool is_attributes = name.starts_with("__MACOSX/") && name.find("/._") != std::string::npos;
+  const bool is_attributes = name.starts_with("__MACOSX/") && name.contains("/._");
   return is_folder || is_attributes || name.ends_with(".DS_Store");
 }
 

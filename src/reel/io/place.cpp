@@ -20,7 +20,7 @@ std::string in_quotes(std::string_view text) {
 
 void Place::check_path() const {
   if (path.empty()) reel::fail<ValueError>(op, "the path is empty");
-  if (path.find('\0') != std::string_view::npos) {
+  if (path.contains('\0')) {
     reel::fail<ValueError>(op, "the path {} holds a null character", in_quotes(path));
   }
 }

@@ -142,7 +142,7 @@ class HeaderReader final : public nlohmann::json::json_sax_t {
 
 SafetensorsHeader parse_safetensors_header(const Place& place, std::string_view text) {
   // The parser would take a null byte for the end, and so overlook what follows.
-  if (text.find('\0') != std::string_view::npos) place.fail("the header is not valid JSON: it holds a null byte");
+  if (text.contains('\0')) place.fail("the header is not valid JSON: it holds a null byte");
   SafetensorsHeader header;
   HeaderReader reader(place, header);
   nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &reader);

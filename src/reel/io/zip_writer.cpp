@@ -97,7 +97,7 @@ class ContentInput final : public ZipSource {
 void check_name(const Place& place, const std::string& name) {
   const auto refuse = [&](const char* problem) { place.fail<ValueError>("the name {} {}", in_quotes(name), problem); };
   if (name.size() > UINT16_MAX) refuse("is longer than 65535 bytes");
-  if (name.find('\0') != std::string::npos) refuse("holds a null character");
+  if (name.contains('\0')) refuse("holds a null character");
   if (to_json(name).empty()) refuse("is not UTF-8");
   // libzip would not mark such a name as UTF-8, and Python would read another.
   const auto is_control = [](uint8_t byte) { return byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r'; };

@@ -45,7 +45,7 @@ struct CheckpointAccess {
     std::set<std::string_view> seen;
     for (const CheckpointPart& part : parts) {
       const std::string& name = part.name_;
-      if (name.empty() || name.find('.') != std::string::npos || name == kOwnPart)
+      if (name.empty() || name.contains('.') || name == kOwnPart)
         fail<ValueError>(op, R"("{}" cannot name a part; a name is not empty, has no dot, and is not "reel")", name);
       if (!seen.insert(name).second) fail<ValueError>(op, "two parts are named \"{}\"", name);
     }

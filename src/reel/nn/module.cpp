@@ -66,7 +66,7 @@ struct Module::State {
   bool is_training = true;
 
   void check_name(const char* op, const std::string& name) const {
-    if (name.empty() || name.find('.') != std::string::npos) {
+    if (name.empty() || name.contains('.')) {
       fail<ValueError>(op, "the name \"{}\" is empty or holds a '.', which separates the parts of a key", name);
     }
     if (names.contains(name)) fail<ValueError>(op, "the name \"{}\" is already registered in this module", name);

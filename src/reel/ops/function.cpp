@@ -170,7 +170,7 @@ Tensors FunctionContext::call(const char* name, std::unique_ptr<FunctionContext>
     observed.made(result);
   }
 
-  const bool is_tracked = std::ranges::find(context->wanted_, true) != context->wanted_.end();
+  const bool is_tracked = std::ranges::contains(context->wanted_, true);
   const Ref<Node> node = is_tracked ? make_ref<FunctionNode>(std::move(context), inputs, results) : Ref<FunctionNode>();
   for (size_t i = 0; i < results.size(); ++i) {
     // A write to a result must not reach an argument or another result behind the tape's back.

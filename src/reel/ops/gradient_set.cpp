@@ -18,10 +18,10 @@ template <class Use>
 void each_device(const char* name, std::span<const Tensor> tensors, const Use& use) {
   List<Device> devices;
   for (const Tensor& x : tensors) {
-    if (x.numel() > 0 && std::ranges::find(devices, x.device()) == devices.end()) devices.push_back(x.device());
+    if (x.numel() > 0 && !std::ranges::contains(devices, x.device())) devices.push_back(x.device());
   }
   for (const Device device : devices) {
-    const Op op(name, device);
+    Op op(name, device);
     List<FloatArray> arrays;
     arrays.reserve(tensors.size());
     for (const Tensor& x : tensors) {
@@ -68,18 +68,17 @@ Tensor GradientSet::norm(NormOrder order) const {
 }
 
 void GradientSet::scale(Scaling scaling, double limit, const Tensor& amount, const Tensor& overflowed) const {
-  each_device(name_, values_, [&](const Op& op, std::span<const FloatArray> arrays) {
+  each_device(name_, values_, [&](Op& op, std::span<const FloatArray> arrays) {
+    for (const Tensor& x : values_) op.show_input(x);
     const Tensor amount_here = amount.defined() ? amount.to(op.device()) : Tensor();
     const Tensor flag_here = overflowed.defined() ? overflowed.to(op.device()) : Tensor();
     op.launch(ScaleCall{arrays, scaling, limit,
                         amount.defined() ? static_cast<const double*>(amount_here.address()) : nullptr,
                         overflowed.defined() ? static_cast<bool*>(flag_here.address()) : nullptr});
     if (!flag_here.is_same(overflowed)) overflowed.copy_(flag_here.to(overflowed.device()));
+    for (const Tensor& x : values_) op.finish_write(x);
   });
   for (const Tensor& x : values_) x.impl().storage->bump_version();
-  if (innermost_observer == nullptr || values_.empty()) return;
-  Op op(name_, values_[0].device());
-  for (const Tensor& x : values_) op.finish_write(x);
 }
 
 }  // namespace reel

@@ -105,6 +105,9 @@ class Op {
     return reel::launch(device_, call);
   }
 
+  /// Shows observers an untracked input that the op was not made with.
+  void show_input(const Tensor& input) const { observed_.read(input); }
+
   /// Puts the untracked `result` on the tape. An integer one only remembers that it came from a tracked tensor.
   Tensor finish(Tensor result) {
     observed_.made(result);

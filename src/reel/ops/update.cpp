@@ -165,7 +165,9 @@ void carry_out(Plan& plan, const std::vector<StateGroup<Options>>& groups, const
     refresh_in_every_replay<Call>([options](Call& call) { call.settings = settings_of(*options); });
     op.launch(Call{targets, std::get<DType>(item->call), settings_of(*options),
                    static_cast<const bool*>(data_or_null(skip_here))});
-    for (const Work& done : std::span(item + 1 - std::ssize(targets), item + 1)) op.finish_write(*done.parameter);
+    const std::span done(item + 1 - std::ssize(targets), item + 1);
+    for (const Work& part : done) op.show_input(part.gradient);
+    for (const Work& part : done) op.finish_write(*part.parameter);
     targets.clear();
   }
   plan.conclude();

@@ -282,7 +282,7 @@ std::string Symbols::text_of(const Atom& atom) const {
     return fmt::format("{}({}, {})", atom.operation == Operation::min ? "min" : "max", left, right);
   }
   const auto grouped = [](const std::string& text) {
-    return text.find(' ') == std::string::npos ? text : "(" + text + ")";
+    return text.contains(' ') ? "(" + text + ")" : text;
   };
   return grouped(left) + " // " + grouped(right);
 }
