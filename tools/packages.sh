@@ -9,7 +9,7 @@
   declare -A data_package=([fashion_mnist]=dataset-fashion-mnist [convnet]=dataset-fashion-mnist [gpt]=fortunes
     [word_vectors]=wordnet-base)
   test_packages=(catch2 libboost-context-dev)
-  lint_packages=(git jq clang-format-22 clang-tidy-22 libomp-22-dev shellcheck python3-venv)
+  lint_packages=(git jq clang-format-22 clang-tidy-22 libomp-22-dev libclang-rt-22-dev shellcheck python3-venv)
 }
 
 install_packages() {

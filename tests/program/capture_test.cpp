@@ -99,7 +99,7 @@ TEST_CASE("Writes to arguments and to outside tensors are replayed, and are noti
     const Tensor product = sum(leaf({1, 1}) * total);
     const Tensors results = step(x, total);
     CHECK_THAT(results[0], IsEqual(doubles({1.0 * call, 2.0 * call})));
-    CHECK(results[1].item<double>() == call * (call - 1) / 2);
+    CHECK(results[1].item<double>() == call * (call - 1) / 2.0);
     CHECK(x[1].item<double>() == call * (call - 1));
     CHECK_FALSE(results[0].shares_memory(total));
     CHECK_FALSE(results[2].defined());

@@ -50,7 +50,7 @@ class ParameterShares {
   /// uninitialized numbers each.
   template <class T>
   T* at(int64_t share) const {
-    return static_cast<T*>(static_cast<void*>(memory_.data())) + 2 * share * parts_ * pitch_;
+    return reinterpret_cast<T*>(memory_.data()) + 2 * share * parts_ * pitch_;
   }
   int64_t pitch() const { return pitch_; }
   bool are_wanted() const { return count_ > 0; }

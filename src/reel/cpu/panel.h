@@ -99,9 +99,11 @@ class Panels {
       for (int i = 0; i < N; ++i) offsets[i] += column * strides_[0][i] + row * strides_[1][i];
       body(offsets,
            Extent{std::min(block_.columns, whole_.columns - column), std::min(block_.rows, whole_.rows - row)});
-      if ((column += block_.columns) < whole_.columns) continue;
+      column += block_.columns;
+      if (column < whole_.columns) continue;
       column = 0;
-      if ((row += block_.rows) < whole_.rows) continue;
+      row += block_.rows;
+      if (row < whole_.rows) continue;
       row = 0;
       ++sheet;
     }

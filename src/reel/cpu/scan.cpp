@@ -64,7 +64,8 @@ void scan_as(const ScanCall& call, Lanes lanes) {
         scan_strip(out, in, lanes.length, step, width);
       }
       begin += width;
-      if ((inner += width) == lanes.inner) {
+      inner += width;
+      if (inner == lanes.inner) {
         inner = 0;
         ++outer;
       }

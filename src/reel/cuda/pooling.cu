@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kBlockSize, kPixelBlocks)
           convert_pack<Wide>(load_pack<N>(in + source.number * problem.pooling.channels + target.pack * N));
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        if (is_first || values[i] > best[i] || values[i] != values[i]) {
+        if (is_first || values[i] > best[i] || values[i] != values[i]) {  // NOLINT(misc-redundant-expression): a NaN.
           best[i] = values[i];
           taps[i] = static_cast<int32_t>(tap);
         }

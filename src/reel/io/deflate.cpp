@@ -16,7 +16,7 @@ constexpr int64_t kBlocksPerThread = 8;
 // What a flush may add to zlib's bound.
 constexpr size_t kFlushBytes = 16;
 
-Bytef* bytes_at(const char* data) { return reinterpret_cast<Bytef*>(const_cast<char*>(data)); }
+Bytef* bytes_at(std::string_view data) { return reinterpret_cast<Bytef*>(const_cast<char*>(data.data())); }
 
 }  // namespace
 
@@ -28,9 +28,9 @@ Deflater::Stream::Stream() : z_stream{} {
 std::string Deflater::Stream::compress(std::string_view block) {
   deflateReset(this);
   std::string out(deflateBound(this, block.size()) + kFlushBytes, ' ');
-  next_in = bytes_at(block.data());
+  next_in = bytes_at(block);
   avail_in = block.size();
-  next_out = bytes_at(out.data());
+  next_out = bytes_at(out);
   avail_out = out.size();
   deflate(this,
           Z_SYNC_FLUSH);  // Ends on a whole byte, so that blocks can be joined. With this much room it cannot fail.
@@ -41,7 +41,7 @@ std::string Deflater::Stream::compress(std::string_view block) {
 std::string Deflater::compress_some(std::string_view& input, uint32_t& crc) {
   const std::string_view taken = input.substr(0, kBlocksPerThread * kBlockBytes * get_num_threads());
   input.remove_prefix(taken.size());
-  crc = crc32_z(crc, bytes_at(taken.data()), taken.size());
+  crc = crc32_z(crc, bytes_at(taken), taken.size());
 
   std::vector<std::string> blocks((taken.size() + kBlockBytes - 1) / kBlockBytes);
   const int parts = cpu::parts_for(std::ssize(blocks), 1);

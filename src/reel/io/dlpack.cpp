@@ -45,7 +45,7 @@ struct Export {
   Tensor memory;
   Shape shape;
   Strides strides;
-  DLManagedTensor managed{};
+  DLManagedTensor managed{};  // NOLINT(bugprone-invalid-enum-default-initialization): it is set before use.
 };
 
 void delete_export(DLManagedTensor* managed) {

@@ -40,7 +40,7 @@ void commit(Conversion& conversion) {
   Node::attach(old, conversion.former.impl());
   Sink& sink = *sink_of(impl);
   std::erase_if(sink.former_nodes, [](const Ref<Object>& node) { return node->is_unique(); });
-  sink.former_nodes.push_back(std::move(old));
+  sink.former_nodes.emplace_back(std::move(old));
   sink.with_total([&](Gradient& total) { std::swap(total, conversion.gradient); });
 }
 

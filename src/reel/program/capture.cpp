@@ -98,6 +98,7 @@ void StepCache::call(StepCall& call) {
     call.describe(arguments, unused);
     std::vector<Tensor> given;
     std::vector<Tensor> results;
+    given.reserve(arguments.size());
     for (const Tensor* const argument : arguments) given.push_back(*argument);
     call.run(given, results);
     for (Tensor& result : results) result = result.defined() ? result.detach() : Tensor{};

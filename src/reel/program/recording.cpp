@@ -201,7 +201,7 @@ class Listener final : public Recorder, Observer {
   }
 
   Recording::Pointer trace_back(const char* address) {
-    const auto pointer = [&](std::optional<size_t>& number, Recording::Memory memory) {
+    const auto pointer = [&](std::optional<size_t>& number, const Recording::Memory& memory) {
       if (!number) {
         number = made_.memories.size();
         made_.memories.push_back(memory);

@@ -281,9 +281,7 @@ std::string Symbols::text_of(const Atom& atom) const {
   if (atom.operation != Operation::floor_divide) {
     return fmt::format("{}({}, {})", atom.operation == Operation::min ? "min" : "max", left, right);
   }
-  const auto grouped = [](const std::string& text) {
-    return text.contains(' ') ? "(" + text + ")" : text;
-  };
+  const auto grouped = [](const std::string& text) { return text.contains(' ') ? "(" + text + ")" : text; };
   return grouped(left) + " // " + grouped(right);
 }
 
