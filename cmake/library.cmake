@@ -42,7 +42,10 @@ target_link_libraries(reel PRIVATE
 # Parsing these would be half of the compile time of most files.
 target_precompile_headers(reel PRIVATE
   <algorithm> <array> <atomic> <cmath> <complex> <functional> <map> <memory> <mutex> <numeric> <optional> <span> <string>
-  <unordered_map> <variant> <vector> <fmt/core.h>)
+  <unordered_map> <variant> <vector> <fmt/format.h>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_precompile_headers(reel PRIVATE <immintrin.h>)
+endif()
 
 # Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
 target_compile_definitions(reel PRIVATE

@@ -1,35 +1,45 @@
-# An example is a folder with a main.cpp. Every other source here goes into one library, which the examples share and
-# the tests link.
+# An example is a folder with a main.cpp. The other sources of each folder go into a library, which the tests link too.
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
-file(GLOB mains CONFIGURE_DEPENDS */main.cpp)
-file(GLOB parts CONFIGURE_DEPENDS */*.cpp)
-list(REMOVE_ITEM parts ${mains})
+function(example_options target)
+  reel_compile_options(${target})
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Werror=comma-subscript>)
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${REEL_WERROR})
+endfunction()
 
-add_library(example_parts STATIC ${parts})
-target_include_directories(example_parts PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(example_parts PUBLIC reel::reel fmt::fmt ZLIB::ZLIB
-  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
+file(GLOB common CONFIGURE_DEPENDS common/*.cpp)
+add_library(example_common STATIC ${common})
+example_options(example_common)
+target_include_directories(example_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example_common PUBLIC reel::reel fmt::fmt PRIVATE CLI11::CLI11)
 # Options are read once, and the optimizer is slow on CLI11.
 set_source_files_properties(common/example.cpp PROPERTIES COMPILE_OPTIONS -O0)
-set(targets example_parts)
 
+add_library(example_parts INTERFACE)
+file(GLOB mains CONFIGURE_DEPENDS */main.cpp)
 foreach(main ${mains})
   cmake_path(GET main PARENT_PATH folder)
   cmake_path(GET folder FILENAME name)
   add_executable(${name} ${main})
-  target_link_libraries(${name} PRIVATE example_parts)
+  example_options(${name})
+  target_link_libraries(${name} PRIVATE example_common)
   if(TARGET reel_cuda)
     add_dependencies(${name} reel_cuda)
   endif()
-  list(APPEND targets ${name})
-endforeach()
 
-foreach(target ${targets})
-  reel_compile_options(${target})
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Werror=comma-subscript>)
-  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${REEL_WERROR})
+  file(GLOB parts CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(REMOVE_ITEM parts ${main})
+  if(parts)
+    add_library(${name}_parts STATIC ${parts})
+    example_options(${name}_parts)
+    target_link_libraries(${name}_parts
+      PUBLIC example_common ZLIB::ZLIB
+      PRIVATE nlohmann_json::nlohmann_json ${UTF8PROC_LIBRARY})
+    target_link_libraries(${name} PRIVATE ${name}_parts)
+    target_link_libraries(example_parts INTERFACE ${name}_parts)
+  endif()
 endforeach()
+target_link_libraries(convnet PRIVATE fashion_mnist_parts)
