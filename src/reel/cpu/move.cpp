@@ -235,7 +235,8 @@ HWY_NOINLINE void transpose_buffered(const Panel& to, const Panel& from, Extent 
   const Bytes out(to);
   const bool whole_lines =
       (reinterpret_cast<uintptr_t>(out.data) | out.pitch | (extent.columns * kSize)) % kCacheLine == 0;
-  const bool buffers_input = bypass_cache && whole_lines;
+  // Narrower vectors would leave several lines half written at once, which defeats the combining of streamed stores.
+  const bool buffers_input = bypass_cache && whole_lines && HWY_MAX_BYTES >= kCacheLine;
   const int64_t run = (buffers_input ? extent.rows : extent.columns) * kSize;
   // An odd number of lines to a run spreads the runs over the cache's sets.
   const int64_t stride = ((run + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
