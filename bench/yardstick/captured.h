@@ -6,6 +6,9 @@
 #include <memory>
 #include <stdexcept>
 
+// Set for a step that convolves, since oneDNN calls malloc for its own bookkeeping.
+inline bool may_call_malloc = false;
+
 #if !defined(CAPTURED)
 
 template <class Step>
@@ -61,7 +64,9 @@ auto captured(Step step) {
   constexpr int kWarmUp = 5;
   return [replay = reel::capture(std::move(step)), calls = 0](const auto&... arguments) mutable {
     if (++calls != kWarmUp) return replay(arguments...);
-    const auto count = [] { return malloc_count + reel::memory_stats(reel::Device::cpu()).system_allocations; };
+    const auto count = [] {
+      return (may_call_malloc ? 0 : malloc_count.load()) + reel::memory_stats(reel::Device::cpu()).system_allocations;
+    };
     const int64_t before = count();
     const reel::Tensor result = replay(arguments...);
     if (result.device().is_cpu() && count() != before) throw std::runtime_error("error: a replay has allocated");

@@ -150,6 +150,7 @@ int main(int argc, char** argv) {
     return 0;
   }
   reel::set_num_threads(std::atoi(argv[4]));
+  may_call_malloc = std::string(argv[1]).starts_with("conv");
   Inputs inputs(std::atoi(argv[2]), std::string(argv[3]) == "cuda");
   const Step step = inputs.finish(workloads().at(argv[1])(inputs));
   step();

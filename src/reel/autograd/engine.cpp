@@ -140,8 +140,8 @@ class Engine {
   }
 
   // Returns the gradients of the targets, or without a route those of the nodes with sinks.
-  std::vector<Arrival, pool::Allocator<Arrival>> run(Node& root, Tensor seed, BackwardOptions options) {
-    std::vector<Arrival, pool::Allocator<Arrival>> arrivals;
+  pool::Vector<Arrival> run(Node& root, Tensor seed, BackwardOptions options) {
+    pool::Vector<Arrival> arrivals;
     pass(root, std::move(seed));
     while (!pending_.empty()) {
       Node& node = pending_.begin()->second.node();

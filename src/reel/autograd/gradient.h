@@ -35,7 +35,7 @@ struct EngineOps {
 /// At most one of the two forms is present.
 struct Gradient {
   Tensor dense;
-  std::vector<Rows, pool::Allocator<Rows>> rows;
+  pool::Vector<Rows> rows;
   int64_t row_count = 0;   ///< In all of `rows`.
   bool is_merged = false;  ///< No row has two entries that are not zero.
 

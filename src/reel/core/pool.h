@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstddef>
 #include <utility>
+#include <vector>
 
 namespace reel::pool {
 
@@ -60,6 +61,9 @@ struct Allocator {
   void deallocate(T* data, size_t count) noexcept { pool::free(data, count * sizeof(T)); }
   friend bool operator==(Allocator, Allocator) { return true; }
 };
+
+template <class T>
+using Vector = std::vector<T, Allocator<T>>;
 
 /// Over all threads. The peak counts cached blocks too.
 MemoryStats stats();

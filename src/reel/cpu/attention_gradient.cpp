@@ -2,6 +2,7 @@
 //
 // A thread finishes the query gradients of its blocks, and sums key and value gradients of its own for one group of
 // heads at a time. Where threads share a group, their sums are added afterwards, in the order of the threads.
+#include <reel/core/pool.h>
 #include <reel/cpu/kernels.h>
 
 #undef HWY_TARGET_INCLUDE
@@ -188,12 +189,12 @@ class Gradient {
 
 // The lists are by thread, and the sums of one group are adjacent.
 template <class T>
-void merge(const Attention& call, const std::vector<std::vector<KeySums<T>>>& shared) {
+void merge(const Attention& call, const pool::Vector<pool::Vector<KeySums<T>>>& shared) {
   const auto parts = static_cast<int>(shared.size());
   for_each_part(parts, [&](int part) {
     const Range keys{part_start(call.keys, parts, part), part_start(call.keys, parts, part + 1)};
     const KeySums<T>* total = nullptr;
-    for (const std::vector<KeySums<T>>& list : shared) {
+    for (const pool::Vector<KeySums<T>>& list : shared) {
       for (const KeySums<T>& sums : list) {
         if (total != nullptr && total->group() == sums.group()) {
           total->add(sums, keys);
@@ -212,7 +213,7 @@ void differentiate(const AttentionGradientCall& call) {
   const Attention& problem = call.attention;
   const Blocks blocks(problem);
   const int64_t per_group = problem.group * blocks.per_head();
-  std::vector<std::vector<KeySums<T>>> shared(blocks.parts());
+  pool::Vector<pool::Vector<KeySums<T>>> shared(blocks.parts());
   for_each_part(blocks.parts(), [&](int part) {
     Gradient<T> gradient(call, blocks);
     const Range share = blocks.share(part);

@@ -1,4 +1,5 @@
 // Depthwise convolution, with vectors along the channels.
+#include <reel/core/pool.h>
 #include <reel/cpu/allocator.h>
 #include <reel/cpu/convolution.h>
 #include <reel/cpu/floating.h>
@@ -70,7 +71,7 @@ void sum_over_rows(const ConvolutionCall& call, Wide<S>* sums, int64_t begin, in
   constexpr int64_t kFewestPixels = 16;
   const int64_t piece = std::max(kCachedElements / channels, kFewestPixels);
   // For each tap of a row of the kernel, the columns of the output at which it is not on padding.
-  std::vector<std::pair<int64_t, int64_t>> ranges(columns.size);
+  pool::Vector<std::pair<int64_t, int64_t>> ranges(columns.size);
   for (int32_t tap = 0; tap < columns.size; ++tap) {
     const int64_t shift = tap * columns.dilation - columns.padding;
     const auto outputs_before = [&](int64_t input) {

@@ -132,7 +132,7 @@ HWY_EXPORT(scale_range);
 void squares(const SquaresCall& call) {
   int64_t blocks = 0;
   for (const FloatArray& array : call.arrays) blocks += blocks_in(array.count);
-  std::vector<double, pool::Allocator<double>> totals(blocks);
+  pool::Vector<double> totals(blocks);
   share_out(call.arrays, kGrain, [&](Share share) {
     double* own = totals.data();
     for (const FloatArray& array : call.arrays) {

@@ -1,8 +1,7 @@
 // Plans a pass in which each pixel of one image is made from a few pixels of another, channel by channel.
 #pragma once
+#include <reel/core/pool.h>
 #include <reel/core/window_calls.h>
-
-#include <vector>
 
 namespace reel::cpu {
 
@@ -26,8 +25,8 @@ struct Sweep {
   int64_t target_columns, source_rows, source_columns;
   int64_t period, advance;
   int32_t column_taps;
-  std::vector<Span> rows;
-  std::vector<Run> runs;
+  pool::Vector<Span> rows;
+  pool::Vector<Run> runs;
 };
 
 }  // namespace reel::cpu

@@ -86,7 +86,7 @@ double Schedule::rate_at(const Point& at) const {
 
 void Schedule::move_to(int64_t step) {
   if (base_lrs_.size() < rates().size()) base_lrs_ = base_lrs();
-  std::vector<double, pool::Allocator<double>> next(base_lrs_.size());
+  pool::Vector<double> next(base_lrs_.size());
   for (size_t group = 0; group < next.size(); ++group) {
     next[group] = rate_at({group, base_lrs_[group], step});
     if (!is_rate(next[group]))

@@ -10,19 +10,16 @@
 namespace reel {
 namespace {
 
-template <class T>
-using List = std::vector<T, pool::Allocator<T>>;
-
 // Calls `use(op, arrays)` for each device on which some of the contiguous `tensors` have elements.
 template <class Use>
 void each_device(const char* name, std::span<const Tensor> tensors, const Use& use) {
-  List<Device> devices;
+  pool::Vector<Device> devices;
   for (const Tensor& x : tensors) {
     if (x.numel() > 0 && !std::ranges::contains(devices, x.device())) devices.push_back(x.device());
   }
   for (const Device device : devices) {
     Op op(name, device);
-    List<FloatArray> arrays;
+    pool::Vector<FloatArray> arrays;
     arrays.reserve(tensors.size());
     for (const Tensor& x : tensors) {
       if (x.numel() > 0 && x.device() == device)
@@ -62,7 +59,7 @@ GradientSet::GradientSet(const char* name, const std::vector<Tensor>& leaves) : 
 Tensor GradientSet::norm(NormOrder order) const {
   // Only the 2-norm of a complex number is that of its parts.
   if (order == NormOrder::two) return norm_of(name_, values_, order);
-  List<Tensor> reals;
+  pool::Vector<Tensor> reals;
   for (const Tensor& x : values_) reals.push_back(is_complex(x.dtype()) ? abs(x.detach()) : x);
   return norm_of(name_, reals, order);
 }

@@ -25,7 +25,7 @@ class GradientSet {
 
  private:
   const char* name_;
-  std::vector<Tensor, pool::Allocator<Tensor>> values_;
+  pool::Vector<Tensor> values_;
 };
 
 }  // namespace reel

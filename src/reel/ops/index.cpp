@@ -32,7 +32,7 @@ class Origin final : public Object {
 
  private:
   Tensor x_;
-  std::vector<Index, pool::Allocator<Index>> items_;
+  pool::Vector<Index> items_;
 };
 
 bool is_array(const Index& index) {

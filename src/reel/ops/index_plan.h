@@ -32,7 +32,7 @@ class IndexPlan {
   };
 
   Tensor view_;
-  std::vector<Array, pool::Allocator<Array>> arrays_;
+  pool::Vector<Array> arrays_;
   Picking picking_;
 };
 

@@ -84,16 +84,13 @@ struct Nudge {
   const double* lr;
 };
 
-template <class T>
-using List = std::vector<T, pool::Allocator<T>>;
-
 // Gathers the work of a step. That is everything that can fail, and it changes no parameter.
 struct Plan {
   const char* name;
   bool may_skip;
-  List<Work> work{};
+  pool::Vector<Work> work{};
   std::vector<Copies> copies{};
-  List<Nudge> nudges{};
+  pool::Vector<Nudge> nudges{};
 
   void add(size_t group, const Needs& needs, const double* lr, ParameterState& state) {
     const Tensor& parameter = state.parameter;
@@ -151,9 +148,9 @@ struct Plan {
 
 template <class Options>
 void carry_out(Plan& plan, const std::vector<StateGroup<Options>>& groups, const Tensor& skip) {
-  List<Work>& work = plan.work;
+  pool::Vector<Work>& work = plan.work;
   if (!std::ranges::is_sorted(work, {}, &Work::call)) std::ranges::stable_sort(work, {}, &Work::call);
-  List<UpdateTarget> targets;
+  pool::Vector<UpdateTarget> targets;
   targets.reserve(work.size());
   for (auto item = work.begin(); item != work.end(); ++item) {
     targets.push_back(item->target);
