@@ -24,7 +24,8 @@ static std::vector<Tensor> gradients(const Tensor& y, const std::vector<Tensor>&
 }
 #else
 static Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Settings& s) {
-  return (x.dim() == 3 ? reel::conv1d : reel::conv2d)(x, weight, bias, {s.stride, s.padding, s.dilation, s.groups});
+  return (x.dim() == 3 ? reel::conv1d : reel::conv2d)(
+      x, weight, bias, {.stride = s.stride, .padding = s.padding, .dilation = s.dilation, .groups = s.groups});
 }
 static Tensor largest(const Tensor& x, int64_t size, const Settings& s) {
   return reel::max_pool2d(x, size, {.stride = s.stride, .padding = s.padding});
