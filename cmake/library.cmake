@@ -50,12 +50,16 @@ endif()
 # Each target multiplies the kernels' compile time: keep AVX-512, AVX2, NEON and the portable fallback.
 target_compile_definitions(reel PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/reel/cpu/*.cpp)
+if(REEL_SANITIZE MATCHES address)
+  # Guarding the scope of every inlined vector would make these several times as slow to compile.
+  set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -fno-sanitize-address-use-after-scope)
+endif()
 if(REEL_NATIVE)
   try_run(status compiled SOURCES ${CMAKE_CURRENT_LIST_DIR}/best_target.cpp LINK_LIBRARIES hwy::hwy
     RUN_OUTPUT_VARIABLE best NO_CACHE)
   if(compiled AND best)
-    list(FILTER sources INCLUDE REGEX "/reel/cpu/[^/]+$")
-    set_source_files_properties(${sources} PROPERTIES
+    set_source_files_properties(${kernels} PROPERTIES
       COMPILE_DEFINITIONS "HWY_COMPILE_ONLY_STATIC;HWY_BASELINE_TARGETS=${best}")
   endif()
 endif()
